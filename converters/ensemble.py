@@ -1,0 +1,123 @@
+"""The format-free model: flat arrays for all trees, and how their leaves combine."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+
+
+class Split(IntEnum):
+    """When a row that is not missing goes left. Readers swap children to express >, >= and !=."""
+
+    LEAF = 0
+    AT_MOST = 1  # x <= threshold
+    BELOW = 2  # x < threshold
+    MEMBER = 3  # x is exactly one of the node's categories
+    TRUNCATED_MEMBER = 4  # x is not negative, and its integer part is one of the node's categories
+
+
+class Link(StrEnum):
+    """How summed leaves become a prediction. Two classes always share one score, that of the second."""
+
+    IDENTITY = "identity"  # regression
+    EXP = "exp"  # regression with a log link
+    PROBABILITY = "probability"  # leaves are shares of class probabilities, and are never negative
+    LOGISTIC = "logistic"  # two classes, or each of many against the rest
+    SOFTMAX = "softmax"
+
+    @property
+    def classifies(self) -> bool:
+        return self not in (Link.IDENTITY, Link.EXP)
+
+    def apply(self, scores: Floats) -> Floats:
+        """Map (rows, outputs) scores to the expected label of each output, in the same shape."""
+        if self is Link.EXP:
+            return np.exp(scores)
+        if self is Link.LOGISTIC:
+            return 0.5 + 0.5 * np.tanh(0.5 * scores)
+        if self is Link.SOFTMAX:
+            odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
+            odds /= odds.sum(axis=1, keepdims=True)
+            return odds
+        return scores
+
+    def predict(self, scores: Floats) -> Floats:
+        """Map (rows, outputs) scores to (rows, classes) probabilities or (rows, 1) values."""
+        means = self.apply(scores)
+        return np.hstack([1 - means, means]) if self.classifies and means.shape[1] == 1 else means
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Binary trees in training order, whose scores are `base` plus the value of one leaf in each tree.
+
+    Tree t owns nodes `offsets[t]:offsets[t + 1]`, and a parent precedes its children. No node has two
+    parents: readers fold a chain of equality tests that share a child into one membership test.
+    Averaging and constant factors are folded into `value`.
+
+    An edit is `dataclasses.replace` of `threshold`, `value`, `base`, `left`, `right` or `roots`, so nodes
+    keep their numbers. To prune a split, point its parent (or the root) at a descendant; writers delete
+    whatever is no longer reachable.
+    """
+
+    offsets: Indices  # (trees + 1,)
+    roots: Indices  # (trees,)
+    first_output: Indices  # (trees,) a tree adds to outputs first_output:first_output + width
+    split: NDArray[np.uint8]  # (nodes,) Split
+    feature: Indices  # (nodes,) 0 at leaves
+    threshold: Floats  # (nodes,) as stored; 0 at leaves and membership tests
+    left: Indices  # (nodes,) -1 at leaves
+    right: Indices  # (nodes,) -1 at leaves
+    missing_left: Flags  # (nodes,) where NaN goes
+    category_offsets: Indices  # (nodes + 1,) into `categories`
+    categories: Floats  # ascending within each node
+    value: Floats  # (nodes, width) 0 at splits; width is 1 or the number of outputs
+    base: Floats  # (outputs,)
+    link: Link
+    n_features: int
+    precision: type[np.floating] = field(default=np.float32)  # of the thresholds in the file
+    averaged: bool = False  # the file says so; an ONNX forest usually does not
+    count: Floats | None = None  # (nodes,) Treelite's data_count
+    weight: Floats | None = None  # (nodes,) Treelite's sum_hess
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.split)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base)
+
+    @cached_property
+    def is_leaf(self) -> Flags:
+        return np.equal(self.split, Split.LEAF.value)
+
+    @cached_property
+    def has_threshold(self) -> Flags:
+        return np.equal(self.split, Split.AT_MOST.value) | np.equal(self.split, Split.BELOW.value)
+
+    @cached_property
+    def tree(self) -> Indices:
+        """(nodes,) the tree that owns each node."""
+        return np.repeat(np.arange(self.n_trees, dtype=np.int32), np.diff(self.offsets))
+
+    @cached_property
+    def depth(self) -> Indices:
+        """(nodes,) splits above each node, or -1 for a node that an edit cut off."""
+        depth = np.full(self.n_nodes, -1, np.int32)
+        level, nodes = 0, self.roots
+        while len(nodes):
+            depth[nodes] = level
+            splits = nodes[~self.is_leaf[nodes]]
+            level, nodes = level + 1, np.concatenate([self.left[splits], self.right[splits]])
+        return depth

@@ -1,0 +1,63 @@
+"""How loops are compiled and spread over threads.
+
+Kernels release the interpreter lock and run on plain threads. That compiles several times faster than
+Numba's parallel mode, and leaves no idle workers spinning against torch or onnxruntime.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call. Callers allocate the outputs, since allocation is slow to compile."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # A read-only install with no home folder has nowhere to cache.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def n_threads() -> int:
+    """Return how many threads the current job may use."""
+    return _thread_limit.get() or cast(int, numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+@contextmanager
+def thread_limit(limit: int | None) -> Iterator[None]:
+    """Cap the threads of kernels and runtimes inside the block. None keeps the current cap."""
+    token = _thread_limit.set(limit or _thread_limit.get())
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
+
+
+def in_parallel(function: Callable[..., None], n_items: int, *arguments: Any) -> None:
+    """Call `function(start, stop, *arguments)` over slices of `range(n_items)`.
+
+    Each item must write only to memory of its own, which makes results independent of the thread count.
+    """
+    n_slices = max(1, min(n_threads(), n_items))
+    first, *others = pairwise(n_items * i // n_slices for i in range(n_slices + 1))
+    running = [_pool(os.getpid()).submit(function, *bounds, *arguments) for bounds in others]
+    function(*first, *arguments)
+    for future in running:
+        future.result()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's pool: threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count())

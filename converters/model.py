@@ -1,0 +1,66 @@
+"""A model file as the rest of the program sees it, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from converters.ensemble import Ensemble, Floats
+
+Task = Literal["binary", "multiclass", "regression"]
+Columns = Sequence[NDArray[Any]]  # one (rows,) array for each input: float64, int64, or str objects
+
+
+@dataclass(frozen=True)
+class Input:
+    """One raw column that the model reads. A matrix input is as many unnamed columns as it is wide."""
+
+    name: str | None
+    kind: Literal["float", "integer", "text"]
+    feature: int | None = None  # where the trees see this column, if it feeds exactly one feature
+    used: bool = True  # False for a graph input that never reaches the trees; any value will do
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What the file's own runtime returns."""
+
+    scores: Floats  # (rows, classes) probabilities or (rows, 1) values
+    decisions: NDArray[Any] | None  # (rows,) positions in `Model.classes`; None for regression
+
+
+class Model(ABC):
+    """A parsed file. It is immutable: an edit gives new bytes."""
+
+    format: Literal["onnx", "treelite"]
+    task: Task
+    classes: tuple[int | str, ...]  # empty for regression; 0..K-1 where the file names none
+    inputs: tuple[Input, ...]
+    open_width: bool  # the file declares no width, so columns past `inputs` are accepted and unread
+    ensembles: tuple[Ensemble, ...]  # one, unless the graph holds separately trained ones, such as folds
+    fitted_data: tuple[str, ...]  # other things in the file that were learnt from rows, named but not quoted
+    notices: tuple[str, ...]  # what a user should know about editing this file
+    history: str | None  # the text stored by `patch`
+
+    @property
+    @abstractmethod
+    def data(self) -> bytes:
+        """The file's bytes."""
+
+    @abstractmethod
+    def features(self, columns: Columns) -> Floats:
+        """Return the (rows, features) matrix that the trees see, rounded as the runtime rounds it."""
+
+    @abstractmethod
+    def predict(self, columns: Columns) -> Prediction:
+        """Run the whole file in its own runtime."""
+
+    @abstractmethod
+    def verify(self, columns: Columns, ensembles: Sequence[Ensemble] | None = None) -> None:
+        """Raise RuntimeMismatch unless `ensembles` (by default our own) score as the runtime does."""
+
+    @abstractmethod
+    def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
+        """Return the file with these edits of `ensembles`. No edit and no history gives the same bytes."""

@@ -1,0 +1,1 @@
+"""The unlearning methods. They see an `Ensemble` and arrays, never a file."""

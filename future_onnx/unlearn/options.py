@@ -1,0 +1,45 @@
+"""What goes into an unlearning method, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from converters.ensemble import Ensemble, Floats
+
+Knowledge = Literal["all", "sample", "none"]  # how much of the retained training data was at hand
+
+
+@dataclass(frozen=True)
+class Options:
+    """Settings of the methods. All after `seed` steer the gradient steps on the soft forest."""
+
+    method: Literal["calibrated", "future"] = "calibrated"
+    edit: Literal["all", "thresholds"] = "all"  # `future` always edits thresholds alone
+    seed: int = 0
+    sigma: float = 200.0  # steepness of the gates, per unit of rank
+    tau: float = 1.0  # inverse temperature of the prediction
+    alpha: float = 0.1  # weight of cross-entropy on retained rows
+    beta: float = 0.1  # weight of the forget rows' term
+    steps: int = 40
+    batch_size: int = 512
+    learning_rate: float = 0.1  # in gate widths
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows as the trees see them."""
+
+    features: Floats  # (rows, features)
+    labels: Floats | None  # (rows,) positions in the model's classes, or target values
+    n_total: int  # rows that the user gave, of which these are all or a uniform sample
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An edited ensemble, and what was known when making it."""
+
+    ensemble: Ensemble
+    knowledge: Knowledge
+    anchors: Floats  # (rows, features) that were held still: retained rows, or made-up ones
