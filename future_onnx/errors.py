@@ -1,6 +1,11 @@
 """Errors about rows, options and output. Errors about model files come from `converters`."""
 
+import traceback
+from pathlib import Path
+
 from converters.errors import FutureOnnxError
+
+_FRAMES_SHOWN = 6
 
 
 class BadData(FutureOnnxError):
@@ -19,3 +24,20 @@ class OutputError(FutureOnnxError):
     """A result could not be written."""
 
     code = "output_error"
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """Return a stable code and a message that is safe to log.
+
+    Another library's message may quote a cell, so a crash is told by its type and its place alone.
+    """
+    if isinstance(error, FutureOnnxError):
+        return error.code, str(error)
+    if isinstance(error, MemoryError):
+        return "out_of_memory", "Out of memory. Give a sample of the retained rows, or use a larger machine."
+    frames = traceback.extract_tb(error.__traceback__)[-_FRAMES_SHOWN:]
+    places = " > ".join(f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}" for frame in frames)
+    return "internal_error", (
+        f"Unexpected {type(error).__name__} at {places}. Its message is withheld, since it may quote your "
+        "data. This is a bug: please report it. The Python functions raise the whole error."
+    )

@@ -1,0 +1,63 @@
+"""What commands print: results on stdout, and everything else on stderr.
+
+Names come from files, so each line passes through `plain` on its way to the terminal.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import Any
+
+import click
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, which a terminal would otherwise obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    """Print one line, in a `click.style` if it goes to a terminal."""
+    click.secho(plain(text), err=err, **style)
+
+
+def show_notices(notices: Iterable[str]) -> None:
+    for notice in notices:
+        say(f"Note: {notice}", err=True, fg="yellow")
+
+
+def show_table(rows: Sequence[Sequence[str]], *, header: bool = False, numeric: bool = False) -> None:
+    """Print aligned columns. With `numeric`, all but the first are aligned right."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
+    align = str.rjust if numeric else str.ljust
+    for i, (first, *others) in enumerate(cells):
+        line = "  ".join([first.ljust(widths[0]), *map(align, others, widths[1:])])
+        say(line.rstrip(), bold=header and i == 0)
+
+
+def show_json(record: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(record, indent=2, allow_nan=False))
+
+
+def abridge(names: Sequence[object], limit: int = 20) -> str:
+    """Join names with commas, and count those past `limit`."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + rest
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None] | None]:
+    """Yield a function of (what is happening, share done) on a terminal, and None anywhere else."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=1)
+        yield lambda doing, share: bar.update(task, description=plain(doing), completed=share)

@@ -1,0 +1,1 @@
+"""The jobs, one module each. They are exported from `future_onnx`, and the command line is thin over them."""
