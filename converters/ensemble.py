@@ -1,6 +1,6 @@
 """The format-free model: flat arrays for all trees, and how their leaves combine."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
 
@@ -105,6 +105,26 @@ class Ensemble:
     @cached_property
     def has_threshold(self) -> Flags:
         return np.equal(self.split, Split.AT_MOST.value) | np.equal(self.split, Split.BELOW.value)
+
+    @cached_property
+    def cut(self) -> Floats:
+        """(nodes,) the largest value that each threshold sends left, whichever its comparison."""
+        cut = self.threshold.copy()
+        strict = np.flatnonzero(self.split == Split.BELOW.value)
+        # Nothing is below minus infinity, and nothing is at most NaN.
+        cut[strict] = np.where(cut[strict] > -np.inf, np.nextafter(cut[strict], -np.inf), np.nan)
+        return cut
+
+    def with_cuts(self, nodes: NDArray[np.integer], cuts: Floats) -> "Ensemble":
+        """Move these nodes' thresholds, rounded so that every value of the file's precision goes as asked."""
+        strict = self.split[nodes] == Split.BELOW.value
+        with np.errstate(over="ignore"):
+            stored = cuts.astype(self.precision)
+            stored = np.where(stored > cuts, np.nextafter(stored, self.precision(-np.inf)), stored)
+            stored = np.where(strict, np.nextafter(stored, self.precision(np.inf)), stored)
+        threshold = self.threshold.copy()
+        threshold[nodes] = stored
+        return replace(self, threshold=threshold)
 
     @cached_property
     def tree(self) -> Indices:

@@ -21,8 +21,8 @@ _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call. Callers allocate the outputs, since allocation is slow to compile."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    """Compile on first call. Callers allocate every array: without reference counts, kernels compile faster."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # A read-only install with no home folder has nowhere to cache.
