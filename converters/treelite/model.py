@@ -1,0 +1,168 @@
+"""A Treelite checkpoint as a `Model`, with GTIL, Treelite's reference predictor, as its runtime."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats, Link, Split
+from converters.errors import RuntimeMismatch
+from converters.model import Columns, Input, Model, Prediction
+from converters.structure import corrupt
+from converters.treelite.checkpoint import STATISTICS, decode, encode
+from converters.treelite.reader import read_ensemble
+from converters.treelite.versions import as_version_4
+from converters.treelite.writer import apply_edit, is_edit
+
+HISTORY_KEY = "future_onnx.history"
+
+# GTIL takes up to a microsecond for one row in one tree.
+_VERIFIED_CELLS = 200_000
+_FEWEST_VERIFIED_ROWS = 16
+
+
+def read(source: Any) -> "TreeliteModel":
+    """Read the bytes of a checkpoint, or a `treelite.Model`."""
+    return TreeliteModel(source if isinstance(source, bytes) else bytes(source.serialize_bytes()))
+
+
+class TreeliteModel(Model):
+    """Treelite itself is imported only to predict, and sees no file that has not passed every check."""
+
+    format = "treelite"
+    open_width = False
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._version_4 = as_version_4(data)
+        with np.errstate(all="ignore"):  # Corrupt numbers end in a refusal, not in warnings.
+            self._reading = read_ensemble(decode(self._version_4))
+        e = self._reading.ensemble
+        n_classes = max(2, e.n_outputs) if e.link.classifies else 0
+        self.task = "multiclass" if n_classes > 2 else "binary" if n_classes else "regression"
+        self.classes = tuple(range(n_classes))
+        self.inputs = tuple(Input(None, "float", feature) for feature in range(e.n_features))
+        self.ensembles = (e,)
+        attributes = self._reading.checkpoint.header.attributes
+        self.history = attributes.get(HISTORY_KEY)
+        if not isinstance(self.history, str | None):
+            raise corrupt("its record of earlier requests is not text")
+        self.fitted_data, self.notices = self._describe()
+
+    @property
+    def data(self) -> bytes:
+        return self._data
+
+    def features(self, columns: Columns) -> Floats:
+        """Round to the file's precision and no further.
+
+        scikit-learn trains on float32 and stores float64 thresholds, but it puts them between the rows of
+        a node, so those rows take the same side without being rounded.
+        """
+        e = self.ensembles[0]
+        if len(columns) != e.n_features:
+            raise ValueError(f"the model reads {e.n_features} columns, and was given {len(columns)}")
+        with np.errstate(over="ignore"):
+            return np.asarray(np.array(columns, e.precision).T, np.float64, order="C")
+
+    def predict(self, columns: Columns) -> Prediction:
+        scores = self._predict(self.features(columns))
+        return Prediction(scores, scores.argmax(axis=1) if self.classes else None)
+
+    def verify(self, columns: Columns, ensembles: Sequence[Ensemble] | None = None) -> None:
+        from converters.routing import route, sum_leaves
+
+        (e,) = ensembles or self.ensembles
+        n_rows = max(_FEWEST_VERIFIED_ROWS, _VERIFIED_CELLS // e.n_trees)
+        step = max(1, -(-len(columns[0]) // n_rows))
+        rows = self.features([column[::step] for column in columns])
+        leaves = route(e, rows)
+        ours = e.base + sum_leaves(e, leaves, e.value)
+        theirs = self._reading.outputs.scores(self._run(rows, margins=True))
+
+        # The runtime rounds at every tree, and each time by at most half a step of the running sum.
+        magnitude = np.abs(e.base) + sum_leaves(e, leaves, np.abs(e.value)) + e.link.classifies
+        tolerance = (e.n_trees / 2 + 16) * float(np.finfo(e.precision).eps) * magnitude
+        _compare(ours, theirs, tolerance)
+
+        # Margins show errors that a saturated link would hide, and a few predictions check the link.
+        few = slice(_FEWEST_VERIFIED_ROWS)
+        with np.errstate(over="ignore"):
+            expected = e.link.predict(theirs[few])
+        _compare(expected, self._predict(rows[few]), 1e-4 * (np.abs(expected) + e.link.classifies) + 1e-37)
+
+    def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
+        (edited,) = ensembles
+        if history in (None, self.history) and not is_edit(self.ensembles[0], edited):
+            return self._data
+        checkpoint = apply_edit(self._reading, edited)
+        if history is not None:
+            header = replace(
+                checkpoint.header, attributes=checkpoint.header.attributes | {HISTORY_KEY: history}
+            )
+            checkpoint = replace(checkpoint, header=header)
+        return encode(checkpoint)
+
+    @cached_property
+    def _runtime(self) -> Any:
+        import treelite
+
+        return treelite.Model.deserialize_bytes(self._version_4)
+
+    def _run(self, rows: Floats, *, margins: bool) -> Floats:
+        """Return GTIL's (rows, classes) output, on our threads, since OpenMP's spin when idle."""
+        from treelite import gtil
+
+        from converters.kernels import in_parallel
+
+        runtime = self._runtime
+        output = np.empty((len(rows), self._reading.checkpoint.header.num_class[0]))
+
+        def run(start: int, stop: int) -> None:
+            output[start:stop] = gtil.predict(runtime, rows[start:stop], nthread=1, pred_margin=margins)[:, 0]
+
+        if len(rows):
+            in_parallel(run, len(rows))
+        return output
+
+    def _predict(self, rows: Floats) -> Floats:
+        output = self._run(rows, margins=False)
+        if self._reading.outputs.is_raw:
+            return Link.LOGISTIC.predict(output)
+        return Link.PROBABILITY.predict(output) if self.classes else output
+
+    def _describe(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return `fitted_data` and `notices`."""
+        checkpoint = self._reading.checkpoint
+        fitted_data, notices = [], []
+        if any(checkpoint.fields[present].any() for present in STATISTICS[1::2]):
+            fitted_data.append("row counts, Hessian sums or gains at each node (an edit removes them)")
+            notices.append(
+                "An edit removes the checkpoint's row counts, Hessian sums and gains, which would still "
+                "count the forgotten rows. Predictions do not use them; SHAP values and importances do."
+            )
+        if np.any(self.ensembles[0].split >= Split.MEMBER.value):
+            fitted_data.append("category codes in the splits")
+        if set(checkpoint.header.attributes) - {HISTORY_KEY}:
+            fitted_data.append("free-form attributes in the header")
+        if self._version_4 is not self._data:
+            notices.append(
+                "This is a Treelite 3.9 checkpoint. An edit is saved as version 4, which Treelite 3 cannot "
+                "load."
+            )
+        if self._reading.outputs.is_raw:
+            notices.append("The checkpoint returns margins. Its probabilities are taken to be their sigmoid.")
+        return tuple(fitted_data), tuple(notices)
+
+
+def _compare(ours: Floats, theirs: Floats, tolerance: Floats) -> None:
+    with np.errstate(invalid="ignore"):
+        agrees = (ours == theirs) | (np.abs(ours - theirs) <= tolerance)
+    if not agrees.all():
+        raise RuntimeMismatch(
+            f"Our scores differ from Treelite's on {np.count_nonzero(~agrees.all(axis=1)):,} of "
+            f"{len(agrees):,} rows checked, so the model cannot be edited safely. Please report this, with "
+            "the library and options that exported it."
+        )
