@@ -1,0 +1,209 @@
+"""From two models and some rows to a verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from converters.ensemble import Floats
+from converters.model import Model
+from future_onnx.errors import BadData
+from future_onnx.evidence.findings import (
+    SMALLEST_GROUP,
+    Check,
+    Evidence,
+    Fit,
+    Membership,
+    Others,
+    Reference,
+    Verdict,
+)
+from future_onnx.evidence.gates import Gates
+from future_onnx.evidence.history import History
+from future_onnx.evidence.likeness import has_like_features, whole_classes
+from future_onnx.evidence.membership import check_membership, explained, match, measure_membership
+from future_onnx.evidence.predictions import Scored, by_runtime, by_trees
+from future_onnx.evidence.reference import check_reference, measure_reference
+from future_onnx.evidence.utility import check_decisions, check_utility, compare, measure_others
+
+if TYPE_CHECKING:
+    from future_onnx.tables import Rows
+
+_GLANCE_ROWS = 1000  # of each group, without a holdout
+_AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either side of an AUC
+
+_NO_HOLDOUT = "Utility and membership were not tested, since that needs rows the model never saw (--holdout)."
+_NEVER_TESTED = (
+    "Stronger attacks, such as shadow models or reading the trees. A pass speaks for this test alone.",
+    "The risk to any one person. Every figure is an average over a group of rows.",
+    "Whether the forget rows were really in the training data, and the holdout rows really were not.",
+    "Earlier requests, and copies of the original model in registries, caches and backups.",
+)
+
+
+@dataclass(frozen=True)
+class _Findings:
+    forget: Fit | None
+    others: Others | None
+    checks: list[Check | None]
+    membership: Membership | None = None
+    retrained: Reference | None = None
+    not_tested: list[str] = field(default_factory=list)
+
+
+def assess(
+    original: Model,
+    candidate: Model,
+    forget: Rows,
+    retain: Rows | None = None,
+    holdout: Rows | None = None,
+    *,
+    retrained: Model | None = None,
+    gates: Gates | None = None,
+    anchors: Floats | None = None,
+    seed: int = 0,
+) -> Evidence:
+    """Judge `candidate` against `original`. Made-up (rows, features) `anchors` are the last resort."""
+    gates = gates or Gates()
+    if holdout is None:
+        found = _glance(original, candidate, forget, retain, anchors, gates, seed)
+    else:
+        found = _audit(original, candidate, retrained, forget, retain, holdout, gates, seed)
+    checks = (*filter(None, found.checks), *History.parse(candidate.history).check(gates))
+    verdict, summary = _conclude(checks, audited=holdout is not None)
+
+    not_tested = list(found.not_tested)
+    if len(forget) < SMALLEST_GROUP:
+        not_tested.append(
+            f"Figures on the forget rows are withheld, as there are fewer than {SMALLEST_GROUP}."
+        )
+    if gates.cutoff != Gates.cutoff and original.task != "binary":
+        not_tested.append("Decisions at the given cut-off, which applies to models with two classes only.")
+    groups = {"forget": forget, "retained": retain, "holdout": holdout}
+    return Evidence(
+        verdict=verdict,
+        summary=summary,
+        checks=checks,
+        rows={name: 0 if rows is None else rows.n_total for name, rows in groups.items()},
+        forget=found.forget,
+        others=found.others,
+        membership=found.membership,
+        retrained=found.retrained,
+        warnings=_warnings(found.membership),
+        not_tested=(*not_tested, *_NEVER_TESTED),
+    )
+
+
+def _glance(
+    original: Model,
+    candidate: Model,
+    forget: Rows,
+    retain: Rows | None,
+    anchors: Floats | None,
+    gates: Gates,
+    seed: int,
+) -> _Findings:
+    """Describe the edit cheaply. These rows steered it, so they can reveal damage but never earn a pass."""
+
+    def score(features: Floats, labels: Floats | None) -> Scored:
+        return Scored(labels, by_trees(original.ensembles, features), by_trees(candidate.ensembles, features))
+
+    forget = forget.sample(_GLANCE_ROWS, seed)
+    fit = _fit(score(forget.features, forget.labels)) if len(forget) else None
+    others = None
+    if retain is not None and len(retain) >= SMALLEST_GROUP:
+        retain = retain.sample(_GLANCE_ROWS, seed)
+        others = measure_others(score(retain.features, retain.labels), "retained", gates.cutoff)
+    elif anchors is not None and len(anchors) and len(forget) >= SMALLEST_GROUP:  # anchors echo forget rows
+        others = measure_others(
+            score(anchors[:: 1 + len(anchors) // _GLANCE_ROWS], None), "anchors", gates.cutoff
+        )
+    return _Findings(fit, others, [check_decisions(others, gates)], not_tested=[_NO_HOLDOUT])
+
+
+def _audit(
+    original: Model,
+    candidate: Model,
+    retrained: Model | None,
+    forget: Rows,
+    retain: Rows | None,
+    holdout: Rows,
+    gates: Gates,
+    seed: int,
+) -> _Findings:
+    """Test the files as their own runtimes score them."""
+    forget, holdout = forget.sample(_AUDIT_ROWS, seed), holdout.sample(_AUDIT_ROWS, seed)
+    if holdout.labels is None or not len(holdout):
+        raise BadData("The holdout needs rows with labels. Name the label column with --label.")
+    if forget.labels is None and original.task == "regression":
+        raise BadData("Auditing a regressor needs the forget rows' labels. Name their column with --label.")
+    columns = [np.concatenate(pair) for pair in zip(forget.columns, holdout.columns, strict=False)]
+    rows = Scored(
+        None if forget.labels is None else np.concatenate([forget.labels, holdout.labels]),
+        by_runtime(original, columns, original, forget.labels),
+        by_runtime(candidate, columns, original, forget.labels),
+        retrained and by_runtime(retrained, columns, original, forget.labels),
+    )
+    matching = match(rows, len(forget))
+    not_tested = [] if retrained else ["Closeness to a retrained model, since none was given (--retrained)."]
+
+    gone = whole_classes(
+        len(original.classes), forget.labels, None if retain is None else retain.labels, holdout.labels
+    )
+    if len(gone):
+        not_tested.append(
+            "Utility on a class that the request seems to remove whole, which retraining loses too."
+        )
+    unseen = rows.where(~matching.is_forget)
+    unseen = Scored(holdout.labels, unseen.before, unseen.after, unseen.retrained).where(
+        ~np.isin(holdout.labels, gone)
+    )
+    others = measure_others(unseen, "holdout", gates.cutoff)
+    rival = None
+    if others and unseen.retrained is not None:
+        rival = compare(unseen, unseen.retrained, unseen.after, gates.cutoff)
+
+    alike = not len(gone) and (
+        len(forget) < SMALLEST_GROUP or has_like_features(original, original.features(columns), matching)
+    )
+    membership = measure_membership(rows, matching, alike)
+    reference = measure_reference(rows, matching.is_forget, rival)
+    if alike:
+        forgotten = check_membership(membership, gates.max_membership)
+    else:
+        forgotten = (
+            check_reference(reference, gates.max_membership) if reference else explained("unlike_holdout")
+        )
+    checks = [forgotten, check_utility(others, rival, gates), check_decisions(others, gates)]
+    return _Findings(_fit(rows.where(matching.is_forget)), others, checks, membership, reference, not_tested)
+
+
+def _fit(forget: Scored) -> Fit | None:
+    if len(forget) < SMALLEST_GROUP or (forget.labels is None and not forget.classifies):
+        return None
+    before, after = (abs(float(forget.fit(model).mean())) for model in (forget.before, forget.after))
+    return Fit("confidence" if forget.classifies else "error", before, after)
+
+
+def _conclude(checks: tuple[Check, ...], audited: bool) -> tuple[Verdict, str]:
+    def explain(verdict: Verdict) -> str:
+        return " ".join(check.explanation for check in checks if check.verdict == verdict)
+
+    if failures := explain("failed"):
+        return "failed", f"{failures} Retrain the model without the forgotten rows."
+    if not audited:
+        return "not audited", _NO_HOLDOUT
+    if doubts := explain("inconclusive"):
+        return "inconclusive", doubts
+    return "passed", f"{checks[0].explanation} Predictions for other rows stayed within their limits."
+
+
+def _warnings(membership: Membership | None) -> tuple[str, ...]:
+    if membership is None or membership.exposure.low <= 0.5:
+        return ()
+    return (
+        f"Anyone who holds both files can tell who was removed (AUC {membership.exposure.value:.2f}). "
+        "Retire every copy of the original.",
+    )

@@ -1,0 +1,145 @@
+"""What an assessment finds. Every figure here describes a group of rows, and never one row."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from future_onnx.evidence.statistics import Estimate
+
+Verdict = Literal["passed", "failed", "inconclusive", "not audited"]
+Basis = Literal["holdout", "retained", "anchors"]
+Metric = Literal["auc", "accuracy", "r2"]
+
+SMALLEST_GROUP = 10  # statistics on fewer rows would describe individuals, and are withheld
+METRIC_NAMES = {"auc": "AUC", "accuracy": "Accuracy", "r2": "R2"}
+BASIS_NAMES = {"holdout": "holdout rows", "retained": "retained rows", "anchors": "made-up anchor rows"}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One gate's outcome. `reason` is a stable code, and `explanation` says it in plain words."""
+
+    gate: str
+    verdict: Verdict
+    reason: str
+    explanation: str
+    value: float | None = None
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well each model fits the forget rows."""
+
+    measure: Literal["confidence", "error"]  # mean probability of the row's label, or mean absolute error
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """Predictive quality. It is utility only when measured on holdout rows."""
+
+    metric: Metric
+    before: float
+    after: float
+    loss: Estimate
+
+
+@dataclass(frozen=True)
+class Others:
+    """What happened to the predictions of rows that were not forgotten."""
+
+    basis: Basis
+    rows: int
+    score: Score | None  # None without labels
+    changed_decisions: Estimate | None  # None for regression
+    movement: float  # root mean square change of the predictions
+
+
+@dataclass(frozen=True)
+class Attack:
+    """How well one model's fit tells forget rows from holdout rows of the same class."""
+
+    auc: Estimate  # 0.5 is chance; above it forget rows fit better, below it worse
+    gap: float  # Kolmogorov-Smirnov distance between the two groups
+    gap_p_value: float
+    roc: list[float]  # true positive rates at evenly spaced false positive rates
+    forget_shares: list[float | None]  # histograms of the fit; None for a bin with too few rows
+    holdout_shares: list[float | None]
+
+
+@dataclass(frozen=True)
+class Membership:
+    """The membership test on both models."""
+
+    signal: Literal["fit", "fit_over_retrained"]
+    forget_rows: int
+    holdout_rows: int
+    alike: bool  # whether the holdout can stand in for the forget rows
+    histogram_top: float  # the histograms' bins divide 0 to this evenly, and the last is open
+    before: Attack
+    after: Attack
+    exposure: Estimate  # AUC of telling the forget rows by the difference between the two files
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Root mean square distances from a retrained model's predictions."""
+
+    holdout_before: float
+    holdout_after: float
+    forget_before: float
+    forget_after: float
+    score: float | None  # the retrained model's own utility
+    left: Estimate | None  # share of the original's better fit on forget rows that the candidate keeps
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The verdict on a candidate model, and the figures behind it."""
+
+    verdict: Verdict
+    summary: str
+    checks: tuple[Check, ...]
+    rows: dict[str, int]  # how many forget, retained and holdout rows were given
+    forget: Fit | None
+    others: Others | None
+    membership: Membership | None
+    retrained: Reference | None
+    warnings: tuple[str, ...]
+    not_tested: tuple[str, ...]
+
+    @property
+    def failed_gates(self) -> tuple[str, ...]:
+        return tuple(check.gate for check in self.checks if check.verdict == "failed")
+
+    def exit_code(self, strict: bool = False) -> int:
+        """Return 1 for a failed gate, 3 if `strict` and the verdict is short of passed, and otherwise 0."""
+        if self.verdict == "failed":
+            return 1
+        return 3 if strict and self.verdict != "passed" else 0
+
+    def table(self) -> list[tuple[str, str, str]]:
+        """Return the main figures as (label, before, after) text."""
+        lines = []
+        if fit := self.forget:
+            lines.append((f"{fit.measure.title()} on forget rows", f"{fit.before:#.4g}", f"{fit.after:#.4g}"))
+        if others := self.others:
+            rows = BASIS_NAMES[others.basis]
+            if score := others.score:
+                label = f"{METRIC_NAMES[score.metric]} on {rows}"
+                lines.append((label, f"{score.before:.4f}", f"{score.after:.4f}"))
+            if others.changed_decisions:
+                lines.append((f"Decisions changed on {rows}", "", f"{others.changed_decisions.value:.1%}"))
+            else:
+                lines.append((f"Movement on {rows}", "", f"{others.movement:.4f}"))
+        if test := self.membership:
+            lines.append(("Membership AUC (0.5 is chance)", str(test.before.auc), str(test.after.auc)))
+            lines.append(("Membership AUC given both files", "", str(test.exposure)))
+        if reference := self.retrained:
+            for rows, before, after in (
+                ("forget", reference.forget_before, reference.forget_after),
+                ("holdout", reference.holdout_before, reference.holdout_after),
+            ):
+                lines.append((f"Distance to retrained, {rows} rows", f"{before:.4f}", f"{after:.4f}"))
+        return lines

@@ -1,0 +1,153 @@
+"""The record of requests that a model carries in its own metadata, and the budget that they spend."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats
+from converters.errors import BadModel, UnsupportedModel
+from converters.model import Model
+from future_onnx.errors import BadUsage
+from future_onnx.evidence.findings import Check
+from future_onnx.evidence.gates import Gates
+from future_onnx.evidence.predictions import Scored, by_trees
+from future_onnx.unlearn.options import Knowledge
+
+VERSION = 1
+MOST_REQUESTS = 1000
+LONGEST_ID = 128
+_DRIFT_ROWS = 500
+_FEWEST_TO_JUDGE = 100  # retained rows
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One applied request. It has no time, so that a run can be reproduced byte for byte."""
+
+    id: str | None
+    rows: int
+    retained: int  # rows given, which are all that remain if `knowledge` says so
+    knowledge: Knowledge
+    drift: float
+    previous_sha256: str
+
+
+@dataclass(frozen=True)
+class History:
+    """The requests applied to a model, oldest first."""
+
+    requests: tuple[Entry, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str | None) -> "History":
+        """Read `Model.history`. What cannot be read is refused, since rewriting it would lose requests."""
+        if not text:
+            return cls()
+        try:
+            stored = json.loads(text)
+            if stored["version"] > VERSION:
+                raise UnsupportedModel(
+                    f"The model's history is of version {stored['version']}, and this release reads version "
+                    f"{VERSION}. Upgrade future-onnx."
+                )
+            return cls(tuple(map(_entry, stored["requests"])))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise BadModel(
+                "The model's history of requests is damaged. Restore the file, or retrain."
+            ) from None
+
+    def dumps(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))
+
+    @property
+    def rows(self) -> int:
+        return sum(entry.rows for entry in self.requests)
+
+    @property
+    def drift(self) -> float:
+        """Separate requests move predictions independently, so their squares add."""
+        return math.hypot(*(entry.drift for entry in self.requests))
+
+    def has(self, request_id: str | None) -> bool:
+        """Return whether this request was already applied."""
+        if request_id is None:
+            return False
+        if not request_id.strip() or len(request_id) > LONGEST_ID or not request_id.isprintable():
+            raise BadUsage(
+                f"A request id is 1 to {LONGEST_ID} printable characters, such as a ticket number."
+            )
+        return any(entry.id == request_id for entry in self.requests)
+
+    def after(
+        self,
+        model: Model,
+        edited: Sequence[Ensemble],
+        *,
+        request_id: str | None,
+        n_rows: int,
+        n_retained: int,
+        knowledge: Knowledge,
+        anchors: Floats,
+    ) -> "History":
+        """Return the history with one more request, whose drift is measured on (rows, features) `anchors`."""
+        if self.has(request_id):
+            raise BadUsage("This request id has already been applied to the model.")
+        drift = 0.0
+        if len(anchors):
+            rows = anchors[np.linspace(0, len(anchors) - 1, min(len(anchors), _DRIFT_ROWS), dtype=np.intp)]
+            scored = Scored(None, by_trees(model.ensembles, rows), by_trees(edited, rows))
+            drift = float(f"{scored.movement(scored.before, scored.after):.2g}")
+        return History(
+            (*self.requests, Entry(request_id, n_rows, n_retained, knowledge, drift, sha256(model)))
+        )
+
+    def check(self, gates: Gates) -> list[Check]:
+        """Gate what all the requests together have spent."""
+        if not self.requests:
+            return []
+        *earlier, latest = self.requests
+        # A figure from made-up rows, or from a handful, is too rough to stop its own request.
+        drift = (self if latest.retained >= _FEWEST_TO_JUDGE else History(tuple(earlier))).drift
+        finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {gates.max_drift:g}."
+        checks = [_spent("drift", drift > gates.max_drift, finding, self.drift, gates.max_drift)]
+        if latest.knowledge == "all":
+            share, limit = self.rows / max(1, self.rows + latest.retained), gates.max_forgotten_share
+            finding = (
+                f"In all, {share:.1%} of the training rows are forgotten, of a budget of {100 * limit:g}%."
+            )
+            checks.append(_spent("forgotten_share", share > limit, finding, share, limit))
+        if len(self.requests) > MOST_REQUESTS:
+            finding = f"The model's history is full, at {MOST_REQUESTS:,} requests."
+            checks.append(
+                Check("requests", "failed", "budget_spent", finding, len(self.requests), MOST_REQUESTS)
+            )
+        return checks
+
+
+def sha256(model: Model) -> str:
+    return hashlib.sha256(model.data).hexdigest()
+
+
+def _spent(gate: str, is_over: bool, finding: str, value: float, limit: float) -> Check:
+    if is_over and limit < 1:
+        return Check(gate, "failed", "budget_spent", finding, value, limit)
+    return Check(gate, "passed", "within_limit", finding, value, limit)
+
+
+def _entry(stored: dict[str, Any]) -> Entry:
+    entry = Entry(**stored)
+    is_sound = (
+        isinstance(entry.id, str | None)
+        and isinstance(entry.previous_sha256, str)
+        and entry.knowledge in ("all", "sample", "none")
+        and all(type(count) is int and 0 <= count < 2**63 for count in (entry.rows, entry.retained))
+        and 0 <= entry.drift < 1e100
+    )
+    if not is_sound:
+        raise ValueError
+    return entry

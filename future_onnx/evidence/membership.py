@@ -1,0 +1,123 @@
+"""Can the forget rows still be told from rows that the model never saw?"""
+
+from typing import Literal
+
+import numpy as np
+
+from converters.ensemble import Floats
+from future_onnx.evidence.findings import SMALLEST_GROUP, Attack, Check, Membership, Verdict
+from future_onnx.evidence.predictions import Scored
+from future_onnx.evidence.statistics import TEST_LEVEL, Estimate, Matching, Strata
+
+_N_TARGET_BANDS = 5
+_MOST_BINS = 20
+_SMALLEST_BIN = 5
+_NEGLIGIBLE = 0.02  # an AUC this close to 0.5 is of no use to an attacker, however many rows confirm it
+
+EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
+    "signal_removed": (
+        "passed",
+        "The original model gave the forget rows away, and the same test on the new model finds that signal "
+        "gone or within the limit.",
+    ),
+    "still_remembered": ("failed", "The new model still fits the forget rows better than rows it never saw."),
+    "overshoot": (
+        "failed",
+        "The new model fits the forget rows worse than rows it never saw, which also singles them out.",
+    ),
+    "distributions_differ": (
+        "failed",
+        "The new model's fit is spread differently on the forget rows than on rows it never saw.",
+    ),
+    "too_few_rows": (
+        "inconclusive",
+        "There are too few forget or holdout rows for the membership test to decide.",
+    ),
+    "no_signal": (
+        "inconclusive",
+        "The membership test found no signal in the original model either, so it cannot show that anything "
+        "was removed.",
+    ),
+    "unlike_holdout": (
+        "inconclusive",
+        "The forget rows are unlike the holdout rows, as with a backdoor or a whole class, so even a true "
+        "retrain would look odd. Only a comparison with a retrained model (--retrained) can decide.",
+    ),
+}
+
+
+def match(rows: Scored, n_forget: int) -> Matching:
+    """Match the first `n_forget` rows with the rest by class, or by band of the target."""
+    is_forget = np.arange(len(rows)) < n_forget
+    if rows.labels is None:
+        return Matching(is_forget, np.zeros(len(rows), np.intp))
+    if rows.classifies:
+        return Matching(is_forget, rows.labels.astype(np.intp))
+    edges = np.quantile(rows.labels[~is_forget], np.arange(1, _N_TARGET_BANDS) / _N_TARGET_BANDS)
+    return Matching(is_forget, np.searchsorted(edges, rows.labels))
+
+
+def measure_membership(rows: Scored, matching: Matching, alike: bool) -> Membership | None:
+    """Attack both models. A retrained model sharpens the attack, by showing how hard each row is anyway."""
+    n_rows = min(matching.n_forget, matching.n_holdout)
+    if n_rows < SMALLEST_GROUP:
+        return None
+    before, after = rows.fit(rows.before), rows.fit(rows.after)
+    baseline = 0.0 if rows.retrained is None else rows.fit(rows.retrained)
+    n_bins = min(_MOST_BINS, n_rows // SMALLEST_GROUP)
+    top = 1.0 if rows.classifies else float(f"{3 * np.abs(before).mean():.1g}") or 1.0
+
+    def attack(fit: Floats) -> Attack:
+        signal = fit - baseline
+        bins = np.minimum(np.abs(fit) / top * n_bins, n_bins - 1).astype(np.intp)
+        return Attack(
+            matching.auc(signal),
+            *matching.gap(signal),
+            roc=matching.roc(signal, n_bins).round(3).tolist(),
+            forget_shares=_histogram(bins, matching.weights, n_bins),
+            holdout_shares=_histogram(bins, -matching.weights, n_bins),
+        )
+
+    clues = before - after, rows.distances(rows.before, rows.after)
+    exposure = max(map(matching.auc, clues), key=lambda auc: auc.value)
+    kind: Literal["fit", "fit_over_retrained"] = "fit" if rows.retrained is None else "fit_over_retrained"
+    return Membership(
+        kind, matching.n_forget, matching.n_holdout, alike, top, attack(before), attack(after), exposure
+    )
+
+
+def check_membership(test: Membership | None, tolerance: float) -> Check:
+    """Fail a signal that is both significant and large. Pass only where the original showed one."""
+    if test is None:
+        return explained("too_few_rows")
+    before, after = test.before.auc, test.after.auc
+    signal, remaining = before.value - 0.5, abs(after.value - 0.5)
+    # At least half the signal must go, or an untouched model with a faint one would pass.
+    limit = tolerance if tolerance == 1 else min(tolerance, max(signal / 2, _NEGLIGIBLE))
+    if remaining > limit and _excludes_chance(after):
+        reason = "still_remembered" if after.value > 0.5 else "overshoot"
+    elif test.after.gap > 2 * limit and test.after.gap_p_value < TEST_LEVEL:
+        reason = "distributions_differ"
+    elif before.low <= 0.5:
+        reason = "too_few_rows" if before.high - before.value > tolerance else "no_signal"
+    elif remaining > limit or max(after.high - 0.5, 0.5 - after.low) >= min(tolerance, signal):
+        reason = "too_few_rows"
+    else:
+        reason = "signal_removed"
+    return explained(reason, remaining, limit)
+
+
+def explained(reason: str, value: float | None = None, limit: float | None = None) -> Check:
+    verdict, explanation = EXPLANATIONS[reason]
+    return Check("membership", verdict, reason, explanation, value, limit)
+
+
+def _excludes_chance(auc: Estimate) -> bool:
+    return not auc.low <= 0.5 <= auc.high
+
+
+def _histogram(bins: Strata, weights: Floats, n_bins: int) -> list[float | None]:
+    """Return the share of the rows with positive weight in each bin."""
+    counted = weights > 0
+    counts, shares = (np.bincount(bins[counted], w, n_bins) for w in (None, weights[counted]))
+    return [None if n < _SMALLEST_BIN else round(float(s), 3) for n, s in zip(counts, shares, strict=True)]

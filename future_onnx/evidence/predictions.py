@@ -1,0 +1,88 @@
+"""Each model's predictions on a group of rows, and the per-row quantities made from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from converters import routing
+from converters.ensemble import Ensemble, Flags, Floats
+from converters.errors import BadModel
+from converters.model import Columns, Model
+from future_onnx.errors import BadUsage
+
+
+@dataclass(frozen=True, repr=False)
+class Scored:
+    """(rows, classes) probabilities or (rows, 1) values. These never leave the process."""
+
+    labels: Floats | None  # (rows,)
+    before: Floats
+    after: Floats
+    retrained: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.before)
+
+    @property
+    def classifies(self) -> bool:
+        return bool(self.before.shape[1] > 1)
+
+    def where(self, keep: Flags) -> "Scored":
+        labels, retrained = (None if part is None else part[keep] for part in (self.labels, self.retrained))
+        return Scored(labels, self.before[keep], self.after[keep], retrained)
+
+    def fit(self, predictions: Floats) -> Floats:
+        """Return (rows,) the probability of the label (unlabelled: of the top class), or minus the error."""
+        if self.labels is None:
+            return np.asarray(predictions.max(axis=1))
+        if self.classifies:
+            return predictions[np.arange(len(self)), self.labels.astype(np.intp)]
+        return -np.abs(predictions[:, 0] - self.labels)
+
+    def distances(self, first: Floats, second: Floats) -> Floats:
+        """Return (rows,) distances on a scale where a certain class turning into another is 1.
+
+        For regression, 1 is twice the spread of the original's values, as it is for an even 0/1 label.
+        """
+        length = np.linalg.norm(first - second, axis=1)
+        return np.asarray(length / (np.sqrt(2) if self.classifies else 2 * self.before.std() or 1.0))
+
+    def movement(self, first: Floats, second: Floats) -> float:
+        return float(np.sqrt(np.square(self.distances(first, second)).mean()))
+
+
+def by_trees(ensembles: Sequence[Ensemble], features: Floats) -> Floats:
+    """Predict without starting a runtime. Separately trained ensembles, such as folds, are averaged."""
+    return np.asarray(np.mean([routing.predict(ensemble, features) for ensemble in ensembles], axis=0))
+
+
+def by_runtime(model: Model, columns: Columns, original: Model, forgotten: Floats | None) -> Floats:
+    """Run `model` in its own runtime, with its classes in the order of `original`'s.
+
+    `forgotten` holds the forget rows' labels. A class that `model` lacks gets probability 0.
+    """
+    scores = model.predict(columns).scores
+    if not np.isfinite(scores).all():
+        raise BadModel("A model predicts NaN or infinity for some of these rows, so it cannot be judged.")
+    if model.classes == original.classes:
+        return scores
+    aligned = np.zeros((len(scores), len(original.classes)))
+    aligned[:, _positions(model, original, forgotten)] = scores
+    return aligned
+
+
+def _positions(model: Model, original: Model, forgotten: Floats | None) -> list[int]:
+    """Return where each of `model`'s classes stands among `original`'s."""
+    n_classes = len(original.classes)
+    if model.classes == tuple(range(len(model.classes))):  # numbered, so perhaps renumbered
+        gone = set() if forgotten is None else set(np.unique(forgotten).astype(int).tolist())
+        if len(model.classes) == n_classes - len(gone) and gone:
+            return [position for position in range(n_classes) if position not in gone]
+        if len(model.classes) == n_classes and model.format == "treelite":
+            return list(range(n_classes))
+    if set(model.classes) <= set(original.classes):
+        return [original.classes.index(name) for name in model.classes]
+    if len(model.classes) == n_classes and original.format == "treelite":  # which never names its classes
+        return list(range(n_classes))
+    raise BadUsage("The models have different classes. Export each with the class labels of the original.")

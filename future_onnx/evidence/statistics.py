@@ -1,0 +1,111 @@
+"""Confidence intervals and rank tests, all at one stated level."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Flags, Floats
+
+LEVEL = 0.05  # the most often that a sound model fails by the luck of which rows were drawn
+TEST_LEVEL = LEVEL / 4  # shared by utility, changed decisions, membership AUC and the distribution test
+Z = NormalDist().inv_cdf(1 - TEST_LEVEL / 2)
+
+Strata = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its two-sided confidence interval at `TEST_LEVEL`."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: float, variance: float) -> "Estimate":
+        margin = Z * math.sqrt(variance)
+        return cls(float(value), float(value - margin), float(value + margin))
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+def mean_of(values: Floats) -> Estimate:
+    return Estimate.around(values.mean(), values.var(ddof=1) / len(values))
+
+
+def share_of(flags: Flags) -> Estimate:
+    """Wilson's interval, which stays sound near 0 and 1."""
+    n, share = len(flags), float(flags.mean())
+    centre = (n * share + Z**2 / 2) / (n + Z**2)
+    margin = Z * math.sqrt(n * share * (1 - share) + Z**2 / 4) / (n + Z**2)
+    return Estimate(share, max(0.0, centre - margin), min(1.0, centre + margin))
+
+
+def placements(values: Floats, among: Floats) -> Floats:
+    """Return, for each of `values`, the share of `among` below it. Ties count half, and NaN is largest."""
+    ordered = np.sort(among)
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / (
+        2 * len(among)
+    )
+
+
+class Matching:
+    """Forget and holdout rows, to be compared only with rows of their own stratum.
+
+    Strata are weighted as in van Elteren's test. One that lacks either kind of row has no weight.
+    """
+
+    def __init__(self, is_forget: Flags, strata: Strata) -> None:
+        self.is_forget = is_forget
+        self.members = [
+            np.flatnonzero(strata == s) for s in np.intersect1d(strata[is_forget], strata[~is_forget])
+        ]
+        self.weights = np.zeros(len(strata))  # (rows,) summing to 1 over forget rows and -1 over holdout rows
+        for rows in self.members:
+            self.weights[rows] = is_forget[rows] - is_forget[rows].mean()
+        if self.members:
+            self.weights /= self.weights[is_forget].sum()
+        self.n_forget, self.n_holdout = int((self.weights > 0).sum()), int((self.weights < 0).sum())
+
+    def auc(self, values: Floats) -> Estimate:
+        """Return the chance that a forget row's value exceeds that of a holdout row in its stratum.
+
+        The variance is that of reshuffling the rows within strata, which is exact with ties too.
+        """
+        ranks = self._ranks(values)
+        variance = sum(np.square(self.weights[rows]).sum() * ranks[rows].var(ddof=1) for rows in self.members)
+        auc = Estimate.around(0.5 + (self.weights * (ranks - 0.5)).sum(), variance)
+        return Estimate(auc.value, max(0.0, auc.low), min(1.0, auc.high))
+
+    def gap(self, values: Floats) -> tuple[float, float]:
+        """Return the Kolmogorov-Smirnov distance between the groups, and its p-value.
+
+        The p-value is the leading term of Kolmogorov's series. It errs high, and more so with ties.
+        """
+        holdout_above, forget_above = self._curve(values)
+        gap = float(np.abs(forget_above - holdout_above).max())
+        return gap, min(1.0, 2 * math.exp(-2 * gap**2 / np.square(self.weights).sum()))
+
+    def roc(self, values: Floats, n_steps: int) -> Floats:
+        """Return (n_steps + 1,) true positive rates at evenly spaced false positive rates."""
+        rates = np.interp(np.linspace(0, 1, n_steps + 1), *self._curve(values))
+        rates[0] = 0.0
+        return rates
+
+    def _ranks(self, values: Floats) -> Floats:
+        ranks = np.zeros(len(values))
+        for rows in self.members:
+            ranks[rows] = placements(values[rows], values[rows])
+        return ranks
+
+    def _curve(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the weight of holdout rows, and of forget rows, at or above each distinct rank."""
+        _, step = np.unique(-self._ranks(values), return_inverse=True)
+        holdout, forget = (
+            np.bincount(step + 1, np.maximum(w, 0)).cumsum() for w in (-self.weights, self.weights)
+        )
+        return holdout.astype(float), forget.astype(float)
