@@ -1,0 +1,57 @@
+"""What reading gives back. Only `Rows` hold cells; all else here is safe to print."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from future_onnx.errors import BadData
+from future_onnx.tables.rows import Rows
+
+
+class NoIdMatches(BadData):
+    """None of the ids is in the training table: a typo, or people whom this model never saw."""
+
+    code = "no_id_matches"
+
+
+class Misfit(BadData):
+    """The rows plainly are not what the model was trained on."""
+
+    code = "misfit"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Which column went where. Names are the user's text, to be escaped wherever they are shown."""
+
+    columns: tuple[str, ...]  # one for each input that the model uses, in the model's order
+    label: str | None
+    by: Literal["name", "order"]
+    id_column: str | None = None
+    ignored: tuple[str, ...] = ()
+    verified: bool = False
+    reason: str = ""  # why it is verified, or why not
+
+    def __str__(self) -> str:
+        shown = self.columns if len(self.columns) <= 20 else (*self.columns[:12], "...", *self.columns[-3:])
+        parts = [f"{len(self.columns)} by {self.by} ({', '.join(shown)})", f"label: {self.label or 'none'}"]
+        if self.id_column:
+            parts.append(f"id: {self.id_column}")
+        if self.ignored:
+            parts.append(f"ignored: {', '.join(self.ignored[:8])}{', ...' * (len(self.ignored) > 8)}")
+        return "; ".join([*parts, f"{'verified' if self.verified else 'unverified'}: {self.reason}"])
+
+
+@dataclass(frozen=True)
+class Request:
+    """The rows of one request to forget."""
+
+    forget: Rows  # all of them
+    retain: Rows | None
+    holdout: Rows | None
+    binding: Binding
+    notices: tuple[str, ...] = ()
+    n_ids: int = 0  # distinct ids asked for
+    n_unmatched: int = 0  # ids, or forget rows, that the training table lacks
+    n_left_inside: int = 0  # forget rows that were found among the retained rows, and taken out
+    n_duplicates: int = 0  # forget rows that equal a retained row which stays
+    n_holdout_overlap: int = 0  # holdout rows that are training rows; 0 if chance explains the matches

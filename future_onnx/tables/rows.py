@@ -1,0 +1,50 @@
+"""Rows that are bound to a model's inputs."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Floats
+from converters.model import Columns, Model
+
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some or all rows of a table. Cells stay out of `repr`, and so out of logs."""
+
+    model: Model = field(repr=False)
+    columns: Columns = field(repr=False)  # one (rows,) array for each of `model.inputs`
+    labels: Floats | None = field(repr=False)  # (rows,) positions in `model.classes`, or values
+    n_total: int  # the number of rows that these are a uniform sample of
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    @cached_property
+    def features(self) -> Floats:
+        """(rows, features) as the trees see them."""
+        if not len(self):
+            return np.empty((0, max(ensemble.n_features for ensemble in self.model.ensembles)))
+        return self.model.features(self.columns)
+
+    def take(self, positions: Positions) -> "Rows":
+        """Return the rows at (n,) `positions`, as a whole of their own."""
+        labels = None if self.labels is None else self.labels[positions]
+        return Rows(self.model, [column[positions] for column in self.columns], labels, len(positions))
+
+    def sample(self, n: int, seed: int = 0) -> "Rows":
+        """Return at most `n` of the rows, in their order."""
+        if len(self) <= n:
+            return self
+        return replace(self.take(draw(len(self), n, seed)), n_total=self.n_total)
+
+
+def draw(n_rows: int, n: int, seed: int) -> Positions:
+    """Return at most `n` ascending positions below `n_rows`, each as likely as any other."""
+    if n_rows <= n:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, n, replace=False, shuffle=False))
