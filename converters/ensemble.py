@@ -132,12 +132,27 @@ class Ensemble:
         return np.repeat(np.arange(self.n_trees, dtype=np.int32), np.diff(self.offsets))
 
     @cached_property
+    def levels(self) -> list[NDArray[np.intp]]:
+        """The splits at each depth, roots first. Splits that an edit cut off are in none."""
+        levels, nodes = [], self.roots.astype(np.intp)
+        while len(splits := nodes[~self.is_leaf[nodes]]):
+            levels.append(splits)
+            nodes = np.stack([self.left[splits], self.right[splits]], axis=1, dtype=np.intp).ravel()
+        return levels
+
+    @cached_property
     def depth(self) -> Indices:
         """(nodes,) splits above each node, or -1 for a node that an edit cut off."""
         depth = np.full(self.n_nodes, -1, np.int32)
-        level, nodes = 0, self.roots
-        while len(nodes):
-            depth[nodes] = level
-            splits = nodes[~self.is_leaf[nodes]]
-            level, nodes = level + 1, np.concatenate([self.left[splits], self.right[splits]])
+        depth[self.roots] = 0
+        for level, splits in enumerate(self.levels, start=1):
+            depth[self.left[splits]] = depth[self.right[splits]] = level
         return depth
+
+    @cached_property
+    def parent(self) -> Indices:
+        """(nodes,) each node's parent. A root, or a node that an edit cut off, is its own."""
+        parent = np.arange(self.n_nodes, dtype=np.int32)
+        for splits in self.levels:
+            parent[self.left[splits]] = parent[self.right[splits]] = splits
+        return parent

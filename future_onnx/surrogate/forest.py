@@ -105,7 +105,9 @@ class _SoftScores(torch.autograd.Function):
         return torch.from_numpy(gradient[ctx.forest.gated]), None, None
 
 
-def _run(walk: Callable[..., None], n_items: int, ensemble: Ensemble, gates: paths.Gates, *arrays: Floats) -> None:
+def _run(
+    walk: Callable[..., None], n_items: int, ensemble: Ensemble, gates: paths.Gates, *arrays: Floats
+) -> None:
     shape = n_threads(), np.diff(ensemble.offsets).max() + 16  # padded, so that lanes share no cache line
     trail = paths.Trail(*(np.empty(shape, kind) for kind in (np.int32, float, float, np.int32, float)))
     bounds = np.linspace(0, n_items, n_threads() + 1).astype(np.int32)

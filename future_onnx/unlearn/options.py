@@ -15,8 +15,8 @@ class Options:
     method: Literal["calibrated", "future"] = "calibrated"
     edit: Literal["all", "thresholds"] = "all"  # `future` always edits thresholds alone
     seed: int = 0
-    sigma: float = 200.0  # steepness of the gates, per unit of rank
-    tau: float = 1.0  # inverse temperature of the prediction
+    sigma: float = 60.0  # steepness of the gates, per unit of rank
+    tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model
     alpha: float = 0.1  # weight of cross-entropy on retained rows
     beta: float = 0.1  # weight of the forget rows' term
     steps: int = 40

@@ -1,0 +1,127 @@
+"""FUTURE's engine: gradient steps on the soft forest's thresholds, then a check of each move on the hard one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.optim.adam import adam
+
+from converters.ensemble import Ensemble, Floats, Indices
+from converters.routing import route, sum_leaves
+from future_onnx.surrogate import SoftForest
+from future_onnx.unlearn.objectives import Objective
+from future_onnx.unlearn.options import Options
+
+_SCALE_ROWS = 4096  # enough rows to rank a feature by
+_N_TURNS = 10  # groups in which the trees' moves are judged, each seeing what the earlier ones did
+
+
+def move_thresholds(
+    ensemble: Ensemble,
+    objective: Objective,
+    options: Options,
+    random: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> Ensemble:
+    """Return the ensemble with thresholds trained on `objective`."""
+    if not ensemble.has_threshold.any():
+        return ensemble
+    # The scale sees no forget row, so no new threshold is derived from one.
+    typical = objective.rows[objective.n_forget :][:_SCALE_ROWS]
+    with _serial_torch():
+        forest = SoftForest(ensemble, typical, sigma=options.sigma, tau=options.tau)
+        _train(forest, objective, options, random, on_progress)
+        return _keep_helpful_moves(forest, objective)
+
+
+def _train(
+    forest: SoftForest,
+    objective: Objective,
+    options: Options,
+    random: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> None:
+    n_rows, n_forget, size = len(objective.rows), objective.n_forget, options.batch_size
+    groups = (
+        np.arange(n_forget),
+        n_forget + random.permutation(n_rows - n_forget)[: size * options.steps // 4],
+    )
+    streams = [np.resize(random.permutation(g), (options.steps, min(size, len(g)))) for g in groups]
+    scale = torch.cat([
+        torch.full(s.shape[1:], n / s.shape[1]) for s, n in zip(streams, (n_forget, n_rows - n_forget), strict=True)
+    ])  # fmt: skip
+    batches = np.hstack(streams)
+    original = torch.zeros(n_rows, forest.ensemble.n_outputs, dtype=torch.float64)
+    seen = np.unique(batches)
+    original[seen] = forest.scores(objective.rows[seen]).detach()
+
+    # The functional form, because the optimiser class spends seconds importing torch's compiler.
+    mean, square, clock = (
+        torch.zeros_like(forest.thresholds),
+        torch.zeros_like(forest.thresholds),
+        torch.zeros(()),
+    )
+    for step, batch in enumerate(batches):
+        loss = (
+            objective.losses(forest, forest.scores(objective.rows[batch]), original[batch], batch)
+            @ scale.double()
+        )
+        gradients = list(torch.autograd.grad(loss, forest.thresholds))
+        with torch.no_grad():
+            adam(
+                [forest.thresholds], gradients, [mean], [square], [], [clock], fused=True, amsgrad=False,
+                beta1=0.9, beta2=0.999, eps=1e-12, weight_decay=0, maximize=False,
+                lr=options.learning_rate / options.sigma,
+            )  # fmt: skip
+        on_progress((step + 1) / options.steps)
+
+
+def _keep_helpful_moves(forest: SoftForest, objective: Objective) -> Ensemble:
+    """Undo each move that does not lower the objective on the hard model.
+
+    Adam takes full steps on pure noise, and a step that is slight to a gate can carry a block of tied rows.
+    """
+    before, after = forest.ensemble, forest.harden()
+    old_leaves = route(before, objective.rows)
+    scores = before.base + sum_leaves(before, old_leaves, before.value)
+    original, threshold = torch.tensor(scores), before.threshold.copy()
+
+    def losses(at: Floats, rows: NDArray[np.intp]) -> Floats:
+        return objective.losses(forest, torch.from_numpy(at), original[rows], rows).numpy()
+
+    for trees in np.array_split(np.arange(before.n_trees), min(_N_TURNS, before.n_trees)):
+        turn = replace(after, roots=before.roots[trees], first_output=before.first_output[trees])
+        old, new = old_leaves[trees], route(turn, objective.rows)
+        tree, row = np.nonzero(old != new)
+        source, destination = old[tree, row], new[tree, row]
+        shifted = scores[row]
+        columns = turn.first_output[tree, None] + np.arange(before.value.shape[1])
+        shifted[np.arange(len(row))[:, None], columns] += before.value[destination] - before.value[source]
+        change = losses(shifted, row) - losses(scores[row], row)
+        helpful = np.bincount(_parting_node(before, source, destination), change, before.n_nodes) < 0
+        threshold[helpful] = after.threshold[helpful]
+        new = route(replace(turn, threshold=threshold), objective.rows)
+        scores += sum_leaves(turn, new, before.value) - sum_leaves(turn, old, before.value)
+    return replace(before, threshold=threshold)
+
+
+def _parting_node(ensemble: Ensemble, first: Indices, second: Indices) -> Indices:
+    """Return the lowest common ancestor of each pair. A parent precedes its children, so the later one climbs."""
+    while (first != second).any():
+        low, high = np.minimum(first, second), np.maximum(first, second)
+        first, second = low, np.where(low == high, high, ensemble.parent[high])
+    return first
+
+
+@contextmanager
+def _serial_torch() -> Iterator[None]:
+    """Leave the cores to the kernels. Torch's share is small, and its sums would vary with its thread count."""
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(n_threads)
