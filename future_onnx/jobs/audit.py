@@ -1,0 +1,101 @@
+"""Judge a candidate model against the original, whatever made it."""
+
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from converters.kernels import thread_limit
+from converters.load import ModelSource, load
+from converters.model import Model
+from future_onnx.errors import BadUsage
+from future_onnx.evidence import Evidence, Gates, History, Report, assess, build_report, check_report_path
+from future_onnx.evidence.edits import count_edits, have_same_shape
+from future_onnx.output import check_output, write_file
+from future_onnx.tables import Binding, Source, TableOptions, read_request
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    """A failed gate is a result, not an exception: look at `evidence.verdict` or `exit_code`."""
+
+    evidence: Evidence
+    report: Report
+    binding: Binding
+    notices: tuple[str, ...]
+    exit_code: int
+
+
+def audit(
+    original: ModelSource,
+    candidate: ModelSource,
+    *,
+    holdout: Source,
+    forget: Source = None,
+    retain: Source = None,
+    data: Source = None,
+    forget_ids: Source = None,
+    retrained: "ModelSource | None" = None,
+    gates: Gates | str | os.PathLike[str] | None = None,
+    strict: bool = False,
+    report: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    **settings: Any,
+) -> AuditResult:
+    """Test whether `candidate` has forgotten rows that `original` trained on, and what that cost.
+
+    `holdout` holds labelled rows that neither model saw. `settings` are fields of `Gates` and `TableOptions`.
+    """
+    limits = Gates.load(gates, **{f.name: settings.pop(f.name, None) for f in fields(Gates)})
+    table_options = TableOptions(**settings)
+    if holdout is None:
+        raise BadUsage("An audit needs rows that neither model trained on. Give them with --holdout.")
+    if report is not None:
+        check_report_path(report)
+        check_output(Path(report), force)
+
+    with thread_limit(threads):
+        before = load(original)
+        after = _comparable(load(candidate), before, "candidate")
+        reference = None if retrained is None else _comparable(load(retrained), before, "retrained")
+        History.parse(after.history)  # refuses an unreadable one before the work
+        tables = {"forget": forget, "retain": retain, "holdout": holdout, "data": data}
+        request = read_request(before, **tables, forget_ids=forget_ids, options=table_options, seed=seed)
+        rows = request.forget, request.retain, request.holdout
+        evidence = assess(before, after, *rows, retrained=reference, gates=limits, seed=seed)
+
+    pair = before.ensembles, after.ensembles
+    record = build_report(
+        "audit",
+        evidence,
+        before,
+        after,
+        gates=limits,
+        settings={"seed": seed, "strict": strict},
+        edits=count_edits(*pair) if have_same_shape(*pair) else None,
+        retrained=reference,
+        notices=[f"Columns: {request.binding}", *request.notices],
+    )
+    if report is not None:
+        write_file(Path(report), record.render(report), force)
+    return AuditResult(evidence, record, request.binding, request.notices, evidence.exit_code(strict))
+
+
+def _comparable(model: Model, original: Model, role: str) -> Model:
+    """Return `model` if it can be given the same rows as `original`, and answers the same question."""
+    if bool(model.classes) != bool(original.classes):
+        raise BadUsage(f"The {role} model's task is {model.task}, and the original's is {original.task}.")
+    # A file that declares no width lists its columns only as far as the last that its trees read.
+    n_inputs, n_given = len(model.inputs), len(original.inputs)
+    same_width = n_inputs == n_given or (model.open_width and n_inputs < n_given)
+    if not same_width or any(
+        (ours.kind == "text") != (theirs.kind == "text") or len({ours.name, theirs.name} - {None}) > 1
+        for ours, theirs in zip(model.inputs, original.inputs, strict=False)
+    ):
+        raise BadUsage(
+            f"The {role} model's {n_inputs} inputs are not the original's {n_given}, in the same order. "
+            "Export both models with the same columns."
+        )
+    return model
