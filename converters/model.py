@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ class Model(ABC):
     fitted_data: tuple[str, ...]  # other things in the file that were learnt from rows, named but not quoted
     notices: tuple[str, ...]  # what a user should know about editing this file
     history: str | None  # the text stored by `patch`
+    external_files: tuple[Path, ...] = ()  # data files beside the model, which `data` and `patch` take in
 
     @property
     @abstractmethod

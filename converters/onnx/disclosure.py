@@ -1,0 +1,62 @@
+"""What a user should know of a file beyond its trees. Fitted values are named and never quoted."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from converters.ensemble import Link
+from converters.onnx.graph import Graph
+from converters.onnx.layout import Layout
+from converters.onnx.leaves import applied_link
+
+HISTORY_KEY = "future_onnx.history"
+
+_FITTED = {
+    "OneHotEncoder": "categories",
+    "LabelEncoder": "keys and their codes",
+    "CategoryMapper": "categories",
+    "DictVectorizer": "a vocabulary",
+    "TfIdfVectorizer": "a vocabulary and its weights",
+    "Imputer": "fill values",
+    "Scaler": "offsets and scales",
+    "LinearRegressor": "coefficients",
+    "LinearClassifier": "coefficients",
+    "SVMRegressor": "support vectors",
+    "SVMClassifier": "support vectors",
+}
+
+
+def fitted_data(graph: Graph, layout: Layout) -> Iterator[str]:
+    before = graph.ancestors(layout.features.sources)
+    for kind, count in Counter(op.kind for op in before if op.kind in _FITTED).items():
+        yield f"{kind}{f' (x{count})' if count > 1 else ''}: {_FITTED[kind]}"
+    after = layout.after_trees if layout.outputs.formula is None else ()
+    for operators, place, examples in (
+        (before, "before", "such as scales, bin edges or stored training rows"),
+        (after, "after", "such as calibration curves or the weights of members"),
+    ):
+        constants = (graph.constant(name) for name in {name for op in operators for name in op.reads})
+        if count := sum(c.size for c in constants if c is not None and c.dtype.kind in "fO"):
+            yield f"Constants {place} the trees: {count:,} values, {examples}"
+    if any(len(member.ensemble.categories) for member in layout.members):
+        yield "Categorical splits: sets of category codes"
+    if count := sum(entry.key != HISTORY_KEY for entry in graph.model.metadata_props):
+        is_catboost = graph.model.producer_name == "CatBoost"
+        yield f"Metadata: {count} entries" + ", with CatBoost's parameters and training losses" * is_catboost
+
+
+def notices(layout: Layout) -> Iterator[str]:
+    parts = [part for member in layout.members for part in member.parts]
+    if len(layout.members) > 1:
+        yield f"The graph holds {len(layout.members)} separately trained ensembles, and each is edited."
+    if layout.outputs.formula is None:
+        yield "The operators after the trees, such as calibrators or member weights, are not refitted."
+    if layout.gives_margins:
+        yield "The graph gives raw scores. Probabilities shown here come from their sigmoid or softmax."
+    if any(member.copies for member in layout.members):
+        yield "The decision_leaf and decision_path trees are edited in step, and keep their old node numbers."
+    if any(part.stored.transform != "NONE" and not applied_link(part.stored) for part in parts):
+        yield "onnxruntime ignores this model's post_transform, and so do we."
+    leaves = parts[0].leaves
+    if leaves.pairing and leaves.label_cut == (0 if leaves.link is Link.PROBABILITY else 0.5):
+        if leaves.link is not Link.PROBABILITY or parts[0].stored.operator.kind == "TreeEnsembleClassifier":
+            yield "onnxruntime's labels for this two-class encoding do not switch at a probability of 0.5."

@@ -1,0 +1,160 @@
+"""Tree operators gathered into ensembles, and an edited ensemble shared out among its operators again."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Flags, Floats, Indices
+from converters.errors import UnsupportedModel
+from converters.onnx.attributes import Array
+from converters.onnx.features import Features
+from converters.onnx.leaves import Leaves
+from converters.onnx.shape import Shape
+from converters.onnx.stored import Change, StoredTrees
+from converters.structure import check_size, offsets_of, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One operator's place in an ensemble."""
+
+    leaves: Leaves
+    factor: float  # what later operators multiply its scores by
+    trees: slice
+    nodes: slice
+
+    @property
+    def stored(self) -> StoredTrees:
+        return self.leaves.shape.stored
+
+    @property
+    def scale(self) -> float:
+        """The ensemble's leaf values over the stored ones."""
+        return self.factor / self.stored.n_trees if self.stored.averages else self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """An operator that repeats some of an ensemble's trees in order to report leaves or paths."""
+
+    shape: Shape
+    trees: Indices  # the ensemble's tree for each of its own
+    nodes: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    ensemble: Ensemble
+    parts: Sequence[Part]
+    copies: list[Copy] = field(default_factory=list)
+
+    def base_steps(self, edit: Ensemble) -> list[Floats]:
+        """Return how far each operator's base moves. One that has base values takes the whole step."""
+        step = edit.base - self.ensemble.base
+        carrier = next((part for part in self.parts if part.leaves.takes_base), self.parts[0])
+        return [step * (part is carrier) / part.factor for part in self.parts]
+
+    def changes(self, edit: Ensemble) -> Iterator[tuple[StoredTrees, Change]]:
+        own = self.ensemble
+        if edit.value.shape != own.value.shape or edit.base.shape != own.base.shape:
+            raise ValueError("an edit must keep the ensemble's nodes and outputs")
+        if np.isnan(edit.threshold).any() or not (
+            np.isfinite(edit.value).all() and np.isfinite(edit.base).all()
+        ):
+            raise ValueError("an edit must hold numbers")
+        same = (
+            np.array_equal(getattr(edit, name), getattr(own, name)) for name in ("roots", "left", "right")
+        )
+        alive: Flags | None = None if all(same) else edit.depth >= 0
+        for part, base_step in zip(self.parts, self.base_steps(edit), strict=True):
+            change = part.leaves.shape.change(edit, part.nodes, edit.roots[part.trees], alive)
+            step = edit.value[part.nodes] - own.value[part.nodes]
+            step /= part.scale
+            yield part.stored, part.leaves.change(change, step, base_step)
+        for copy in self.copies:
+            yield copy.shape.stored, copy.shape.change(edit, copy.nodes, edit.roots[copy.trees], alive)
+
+
+def join(leaves: Sequence[Leaves], factors: Sequence[float], offset: float, features: Features) -> Member:
+    """Make one ensemble of operators whose scores are multiplied by `factors` and added to `offset`."""
+    shapes = [item.shape.trees for item in leaves]
+    if len({(a.link, len(a.base), a.value.shape[1], a.shape.trees.precision) for a in leaves}) > 1:
+        raise UnsupportedModel("The graph adds up tree operators of different kinds. Export each separately.")
+    tree_starts = [0, *accumulate(shape.n_trees for shape in shapes)]
+    node_starts = [0, *accumulate(shape.n_nodes for shape in shapes)]
+    check_size(n_trees=tree_starts[-1], n_nodes=node_starts[-1], width=leaves[0].value.shape[1])
+    parts = [
+        Part(item, factor, slice(*tree_starts[i : i + 2]), slice(*node_starts[i : i + 2]))
+        for i, (item, factor) in enumerate(zip(leaves, factors, strict=True))
+    ]
+    n_trees = tree_starts[-1]
+    ensemble = replace(
+        shapes[0] if len(shapes) == 1 else _concatenate(shapes, node_starts),
+        first_output=_joined([item.first_output for item in leaves]),
+        feature=_joined([_shared_features(item.shape, features) for item in leaves]),
+        value=_joined([p.leaves.value if p.scale == 1 else p.leaves.value * p.scale for p in parts]),
+        base=offset + np.sum([part.leaves.base * part.factor for part in parts], axis=0),
+        link=leaves[0].link,
+        n_features=features.width,
+        averaged=n_trees > 1 and bool(np.isclose(np.mean([part.scale for part in parts]) * n_trees, 1)),
+    )
+    return Member(ensemble, parts)
+
+
+def attach_copies(members: Sequence[Member], shapes: Sequence[Shape], features: Features) -> None:
+    """Match each tree of the operators that give no score to the ensemble's tree that it repeats."""
+    if not shapes:
+        return
+    originals: dict[bytes, list[tuple[Member, int]]] = {}
+    for member in members:
+        for tree, key in enumerate(_fingerprints(member.ensemble)):
+            originals.setdefault(key, []).append((member, tree))
+    for shape in shapes:
+        matches = []
+        for key in _fingerprints(replace(shape.trees, feature=_shared_features(shape, features))):
+            twins = originals.get(key, [])
+            matches += twins[:1]
+            twins[:] = twins[1:] + twins[:1]  # Identical trees are copied in their own order.
+        if len(matches) < shape.trees.n_trees or len({member for member, _ in matches}) > 1:
+            raise UnsupportedModel(
+                "The graph holds a second tree model with an output of its own. Export each separately."
+            )
+        member, trees = matches[0][0], np.array([tree for _, tree in matches], np.int32)
+        nodes = spans(member.ensemble.offsets[trees], np.diff(shape.trees.offsets)).astype(np.int32)
+        member.copies.append(Copy(shape, trees, nodes))
+
+
+def _fingerprints(e: Ensemble) -> Iterator[bytes]:
+    start = e.offsets[e.tree]
+    children = [np.where(e.is_leaf, 0, side - start) for side in (e.left, e.right)]
+    table = np.column_stack([e.split, e.feature, e.threshold, *children, np.diff(e.category_offsets)])
+    return (rows.tobytes() for rows in np.split(table, e.offsets[1:-1]))
+
+
+def _shared_features(shape: Shape, features: Features) -> Indices:
+    columns, trees = features.columns[shape.stored.operator], shape.trees
+    if np.array_equal(columns, np.arange(len(columns))):
+        return trees.feature
+    return columns[trees.feature] * ~trees.is_leaf
+
+
+def _concatenate(shapes: Sequence[Ensemble], starts: Sequence[int]) -> Ensemble:
+    placed = list(zip(shapes, starts, strict=False))
+    return replace(
+        shapes[0],
+        offsets=offsets_of(_joined([np.diff(e.offsets) for e in shapes])),
+        roots=_joined([e.roots + start for e, start in placed]),
+        split=_joined([e.split for e in shapes]),
+        threshold=_joined([e.threshold for e in shapes]),
+        left=_joined([np.where(e.is_leaf, e.left, e.left + start) for e, start in placed]),
+        right=_joined([np.where(e.is_leaf, e.right, e.right + start) for e, start in placed]),
+        missing_left=_joined([e.missing_left for e in shapes]),
+        category_offsets=offsets_of(_joined([np.diff(e.category_offsets) for e in shapes])),
+        categories=_joined([e.categories for e in shapes]),
+    )
+
+
+def _joined(arrays: Sequence[Array]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -1,0 +1,128 @@
+"""An ONNX file as a `Model`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats
+from converters.model import Columns, Model, Prediction
+from converters.onnx import agreement
+from converters.onnx.attributes import Array
+from converters.onnx.disclosure import HISTORY_KEY, fitted_data, notices
+from converters.onnx.graph import CLASSIFIER, Graph
+from converters.onnx.inputs import split_columns
+from converters.onnx.layout import read_layout
+from converters.onnx.runtime import Session
+from converters.onnx.schema import ModelProto
+from converters.structure import corrupt
+
+_CELLS_PER_CHECK = 1 << 24  # rows times trees
+
+
+class OnnxModel(Model):
+    format = "onnx"
+
+    def __init__(self, data: bytes, external_files: tuple[Path, ...] = ()) -> None:
+        self._data = data
+        self._graph = graph = Graph(ModelProto.FromString(data))
+        self._layout = layout = read_layout(graph)
+        self.classes = layout.classes
+        self.task = "regression" if not self.classes else "binary" if len(self.classes) == 2 else "multiclass"
+        self.inputs, self.open_width = layout.features.inputs, layout.features.open_width
+        self.ensembles = tuple(member.ensemble for member in layout.members)
+        self.fitted_data = tuple(fitted_data(graph, layout))
+        self.external_files = external_files
+        inlined = "External data is written into the new file. Delete the old data files with the old model."
+        self.notices = (*notices(layout), *([inlined] if external_files else []))
+        self.history = next((e.value for e in graph.model.metadata_props if e.key == HISTORY_KEY), None)
+        if not isinstance(self.history, str | None):
+            raise corrupt("its history is not text")
+
+        # Neither session refers back to the model, so dropping a model frees its memory at once.
+        ports, sources = layout.features.ports, layout.features.sources
+        tensors = list(dict.fromkeys(agreement.tensors_to_check(layout)))
+        self._whole = Session(lambda: _exposing(data, graph, tensors), ports)
+        self._preprocessing = Session(lambda: graph.cut(graph.inputs.values(), sources), ports)
+
+    @property
+    def data(self) -> bytes:
+        return self._data
+
+    def features(self, columns: Columns) -> Floats:
+        features = self._layout.features
+        if not len(columns[0]):
+            return np.empty((0, features.width))
+        tensors = split_columns(features.ports, columns)
+        if computed := [name for name in features.sources if name not in tensors]:
+            tensors |= self._preprocessing.run(computed, tensors)
+        blocks = [tensors[name][:, :width] for name, width in features.sources.items()]
+        if sum(block.shape[1] for block in blocks if block.dtype.kind in "fiu") < features.width:
+            raise corrupt("a split reads a feature that its input does not have")
+        # The runtime compares an integer with a threshold as a float32.
+        blocks = [block if block.dtype.kind == "f" else block.astype(np.float32) for block in blocks]
+        return np.concatenate(blocks, axis=1, dtype=np.float64)
+
+    def predict(self, columns: Columns) -> Prediction:
+        outputs, classes, ensemble = self._layout.outputs, self.classes, self.ensembles[0]
+        if not len(columns[0]):
+            none = np.empty((0, len(classes) or ensemble.n_outputs))
+            return Prediction(none, np.empty(0, np.int64) if classes else None)
+        label = outputs.label if classes else None
+        found = self._run([outputs.scores, *([label.tensor] if label else [])], columns)
+        scores = found[outputs.scores].astype(np.float64)
+        if not classes:
+            return Prediction(scores, None)
+        if self._layout.gives_margins:
+            scores = ensemble.link.predict(scores[:, -ensemble.n_outputs :])
+        elif scores.shape[1] == 1:
+            scores = np.hstack([1 - scores, scores])
+        if label is None:
+            return Prediction(scores, scores.argmax(axis=1))
+        names = agreement.emitted_labels(label.source) if label.source.kind == CLASSIFIER else label.names
+        return Prediction(scores, agreement.positions(found[label.tensor], names or range(len(classes))))
+
+    def verify(self, columns: Columns, ensembles: Sequence[Ensemble] | None = None) -> None:
+        ensembles = self.ensembles if ensembles is None else ensembles
+        size = max(1, _CELLS_PER_CHECK // sum(e.n_trees + e.n_outputs for e in ensembles))
+        for start in range(0, len(columns[0]), size):
+            batch = [column[start : start + size] for column in columns]
+            found = self._run(agreement.tensors_to_check(self._layout), batch)
+            agreement.check(self._layout, ensembles, self.features(batch), found)
+
+    def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
+        rewrites = {
+            stored.operator: stored.write(change)
+            for member, edit in zip(self._layout.members, ensembles, strict=True)
+            if edit is not member.ensemble
+            for stored, change in member.changes(edit)
+        }
+        if not any(rewrites.values()) and history in (None, self.history):
+            return self._data
+        model = ModelProto.FromString(self._data)
+        for op, encoded in rewrites.items():
+            owner = model.graph if op.function is None else model.functions[op.function]
+            attributes, names = owner.node[op.index].attribute, list(op.attributes)
+            for name, attribute in encoded.items():
+                if name in names:
+                    attributes[names.index(name)] = attribute
+                else:
+                    attributes.append(attribute)
+        if history is not None:
+            entry = next((entry for entry in model.metadata_props if entry.key == HISTORY_KEY), None)
+            (entry or model.metadata_props.add(key=HISTORY_KEY)).value = history
+        return bytes(model.SerializeToString())
+
+    def _run(self, tensors: Sequence[str], columns: Columns) -> dict[str, Array]:
+        return self._whole.run(tensors, split_columns(self._layout.features.ports, columns))
+
+
+def _exposing(data: bytes, graph: Graph, tensors: Sequence[str]) -> bytes:
+    """Return the file with these tensors among its outputs, so that one session serves every check."""
+    hidden = [name for name in tensors if name not in graph.outputs]
+    if graph.has_tree_functions:
+        return graph.cut(graph.inputs.values(), [*graph.outputs, *hidden])
+    if not hidden:
+        return data
+    # Protobuf merges messages that are laid end to end.
+    return data + bytes(ModelProto(graph={"output": [{"name": name} for name in hidden]}).SerializeToString())

@@ -1,0 +1,189 @@
+"""TreeEnsembleClassifier and TreeEnsembleRegressor: lists in which a node is a (tree id, node id) pair."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from converters.ensemble import Indices
+from converters.onnx.attributes import Array, Attributes, Mode
+from converters.onnx.graph import CLASSIFIER, Operator
+from converters.onnx.schema import AttributeProto
+from converters.onnx.stored import (
+    Change,
+    Pruning,
+    Rewrites,
+    StoredTrees,
+    Weights,
+    averages,
+    check_lengths,
+    indices,
+)
+from converters.structure import MAX_FEATURES, check_size, corrupt, offsets_of
+
+_MAX_ID = 1 << 31
+_NODE_LISTS = [
+    "nodes_treeids",
+    "nodes_nodeids",
+    "nodes_featureids",
+    "nodes_truenodeids",
+    "nodes_falsenodeids",
+]
+_OPTIONAL_LISTS = ["nodes_missing_value_tracks_true", "nodes_hitrates", "nodes_hitrates_as_tensor"]
+
+
+@dataclass(frozen=True, eq=False)
+class ListedTrees(StoredTrees):
+    def write(self, change: Change) -> Rewrites:
+        attributes, prefix = self.operator.attributes, _prefix(self.operator)
+        threshold_name = _float_name(attributes, "nodes_values")
+        weights, node_ids = change.weights or self.weights, attributes.ints("nodes_nodeids")
+        lists: dict[str, Array] = {}
+        if change.threshold is not None:
+            lists[threshold_name] = change.threshold
+        if change.pruning:
+            order, number = self._renumber(change.pruning)
+            for name in (
+                threshold_name,
+                "nodes_treeids",
+                "nodes_featureids",
+                "nodes_modes",
+                *_OPTIONAL_LISTS,
+            ):
+                if name in attributes and attributes[name].value.size:
+                    lists[name] = lists.get(name, attributes[name].value.ravel())[order]
+            node_ids, is_split = number, ~self.is_leaf[order]
+            lists["nodes_nodeids"] = number[order]
+            lists["nodes_truenodeids"] = number[change.pruning.true[order]] * is_split
+            lists["nodes_falsenodeids"] = number[change.pruning.false[order]] * is_split
+            kept = np.flatnonzero(change.pruning.kept[weights.node])
+            weights = Weights(weights.node[kept], weights.output[kept], weights.value[kept])
+        if weights is not self.weights:
+            lists[_float_name(attributes, f"{prefix}_weights")] = weights.value
+        if weights.node is not self.weights.node:
+            lists[f"{prefix}_treeids"] = attributes.ints("nodes_treeids")[weights.node]
+            lists[f"{prefix}_nodeids"] = node_ids[weights.node]
+            lists[f"{prefix}_ids"] = weights.output
+        if change.base is None:
+            return self._encode(lists)
+        if len(self.base):
+            return self._encode(lists | {_float_name(attributes, "base_values"): change.base})
+        added = AttributeProto(name="base_values", type=AttributeProto.FLOATS, floats=change.base.tolist())
+        return self._encode(lists) | {"base_values": added.SerializeToString()}
+
+    def _renumber(self, pruning: Pruning) -> tuple[Array, Indices]:
+        """Return the kept nodes in their new order, and the new id of each old node."""
+        order = np.flatnonzero(pruning.kept)
+        starts = np.searchsorted(order, self.offsets)
+        # The runtime takes the first listed node of a tree for its root.
+        order[np.searchsorted(order, pruning.roots)] = order[starts[:-1]]
+        order[starts[:-1]] = pruning.roots
+        number = np.zeros(len(pruning.kept), np.int32)
+        number[order] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
+        return order, number
+
+
+class _Locator:
+    """Finds the position of a node from its tree's position and its own id."""
+
+    def __init__(self, node_ids: Array, offsets: Indices, tree: Indices) -> None:
+        self._offsets, self._sizes = offsets, np.diff(offsets)
+        self._order: Array | None = None
+        if not np.array_equal(node_ids, np.arange(len(tree), dtype=np.int32) - offsets[tree]):
+            keys = tree.astype(np.int64) * _MAX_ID + indices(node_ids, _MAX_ID, "nodes_nodeids")
+            self._order = np.argsort(keys)
+            self._keys = keys[self._order]
+            if np.any(self._keys[1:] == self._keys[:-1]):
+                raise corrupt("two nodes of a tree have the same id")
+
+    def find(self, tree: Indices, ids: Array, name: str) -> Indices:
+        narrow = indices(ids, _MAX_ID, name)
+        if self._order is None:
+            positions, found = self._offsets[tree] + narrow, narrow < self._sizes[tree]
+        else:
+            keys = tree.astype(np.int64) * _MAX_ID + narrow
+            at = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+            positions, found = self._order[at].astype(np.int32), self._keys[at] == keys
+        if not found.all():
+            raise corrupt(f"{name} names a node that is not in its tree")
+        return positions
+
+
+def read_listed(operator: Operator) -> ListedTrees:
+    attributes, prefix = operator.attributes, _prefix(operator)
+    threshold_name = _float_name(attributes, "nodes_values")
+    weights_name = _float_name(attributes, f"{prefix}_weights")
+    tree_ids, weight = attributes.ints("nodes_treeids"), attributes.floats(weights_name)
+    n_nodes = len(tree_ids)
+    n_outputs = len(class_labels(attributes)) if prefix == "class" else attributes.integer("n_targets", 0)
+    check_size(n_nodes=n_nodes, n_outputs=n_outputs)
+    check_lengths(attributes, n_nodes, [*_NODE_LISTS, "nodes_modes", threshold_name], _OPTIONAL_LISTS)
+    check_lengths(attributes, len(weight), [f"{prefix}_{part}" for part in ("treeids", "nodeids", "ids")], [])
+    if not len(weight):
+        raise corrupt("its leaves have no weights")
+
+    starts = np.flatnonzero(np.r_[True, tree_ids[1:] != tree_ids[:-1]])
+    check_size(n_trees=len(starts))
+    offsets = offsets_of(np.diff(starts, append=n_nodes))
+    tree = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(offsets))
+    node_ids, mode = attributes.ints("nodes_nodeids"), attributes.ints("nodes_modes")
+    locator = _Locator(node_ids, offsets, tree)
+    if mode.dtype != np.uint8 or mode.max() > Mode.LEAF:
+        raise corrupt("nodes_modes has the wrong type")
+
+    # What a leaf lists as its feature and children is never read, and exporters put anything there.
+    is_leaf = mode == Mode.LEAF.value
+    true, false = (
+        locator.find(tree, np.where(is_leaf, node_ids, attributes.ints(name)), name)
+        for name in ("nodes_truenodeids", "nodes_falsenodeids")
+    )
+    weight_tree = _tree_positions(tree_ids[starts], attributes.ints(f"{prefix}_treeids"))
+    missing = attributes.ints("nodes_missing_value_tracks_true")
+    return ListedTrees(
+        operator=operator,
+        offsets=offsets,
+        roots=offsets[:-1],
+        mode=mode,
+        feature=indices(attributes.ints("nodes_featureids") * ~is_leaf, MAX_FEATURES, "nodes_featureids"),
+        threshold=attributes.floats(threshold_name),
+        true=true,
+        false=false,
+        missing_true=missing == 1 if len(missing) else np.zeros(n_nodes, bool),
+        member_node=np.empty(0, np.int32),
+        member_value=np.empty(0),
+        weights=Weights(
+            locator.find(weight_tree, attributes.ints(f"{prefix}_nodeids"), f"{prefix}_nodeids"),
+            indices(attributes.ints(f"{prefix}_ids"), n_outputs, f"{prefix}_ids"),
+            weight,
+        ),
+        base=attributes.floats(_float_name(attributes, "base_values")).astype(np.float64),
+        n_outputs=n_outputs,
+        transform=attributes.text("post_transform", "NONE"),
+        averages=averages(attributes.text("aggregate_function", "SUM")),
+    )
+
+
+def class_labels(attributes: Attributes) -> tuple[int | str, ...]:
+    """Return the labels of a classifier or a ZipMap."""
+    return tuple(attributes.texts("classlabels_strings") or attributes.ints("classlabels_int64s").tolist())
+
+
+def _tree_positions(listed: Array, ids: Array) -> Indices:
+    if np.array_equal(listed, np.arange(len(listed))):
+        return indices(ids, len(listed), "a weight's tree")
+    distinct, positions = np.unique(listed, return_index=True)
+    if len(distinct) < len(listed):
+        raise corrupt("the nodes of a tree are not listed together")
+    at = np.searchsorted(distinct, ids).clip(max=len(distinct) - 1)
+    if np.any(distinct[at] != ids):
+        raise corrupt("a weight belongs to a tree that does not exist")
+    return positions[at].astype(np.int32)
+
+
+def _prefix(operator: Operator) -> str:
+    return "class" if operator.kind == CLASSIFIER else "target"
+
+
+def _float_name(attributes: Attributes, name: str) -> str:
+    """Since opset 3 a list of floats may be a tensor instead, which can hold doubles."""
+    tensor = f"{name}_as_tensor"
+    return tensor if len(attributes.floats(tensor)) else name

@@ -1,0 +1,64 @@
+"""onnxruntime sessions: silent, made on first use, and with errors that quote no cell."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from converters.errors import BadModel, FutureOnnxError, UnsupportedModel
+from converters.kernels import n_threads
+from converters.onnx.attributes import Array
+from converters.onnx.inputs import Port, feeds
+
+_FATAL_ONLY = 4
+
+
+class Session:
+    def __init__(self, model: Callable[[], bytes], ports: Collection[Port]) -> None:
+        self._model, self._ports = model, ports
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Optimising trees gains nothing, and more than doubles the time to load them.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = n_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            return onnxruntime.InferenceSession(
+                self._model(), options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # The runtime's errors share no narrower base.
+            cause = str(error).rsplit(" : ", 1)[-1].strip()[:400]
+            raise BadModel(f"onnxruntime cannot load the model ({cause}). Export it again.") from None
+
+    def run(self, outputs: Sequence[str], matrices: dict[str, Array]) -> dict[str, Array]:
+        """Return each output as (rows, columns), given at least one row of each input."""
+        names = list(dict.fromkeys(outputs))
+        runs = []
+        for feed, n_real in feeds(self._ports, matrices):
+            n_rows = next((port.batch for port in self._ports if port.batch), n_real)
+            results = self._run(names, feed)
+            if not all(
+                isinstance(out, np.ndarray) and out.size and out.size % n_rows == 0 for out in results
+            ):
+                raise UnsupportedModel("The graph does not give one result for each row. Export it again.")
+            runs.append([result.reshape(n_rows, -1)[:n_real] for result in results])
+        return dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
+
+    def _run(self, names: list[str], feed: dict[str, Any]) -> Any:
+        session = self._session
+        try:
+            return session.run(names, feed)
+        except Exception as error:
+            # The message may quote a cell, so only the operator's type is taken from it.
+            found = re.search(r"while running (\w+) node", str(error))
+        raise FutureOnnxError(
+            f"onnxruntime could not run the model{f' at its {found[1]} operator' if found else ''}. Check that "
+            "every column holds values that the model accepts, such as categories seen in training."
+        )
