@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from converters.ensemble import Floats
 from converters.model import Model
-from future_onnx.errors import BadData
+from future_onnx.errors import BadData, BadUsage
 from future_onnx.evidence.findings import (
     SMALLEST_GROUP,
     Check,
@@ -24,9 +26,9 @@ from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
 from future_onnx.evidence.likeness import has_like_features, whole_classes
 from future_onnx.evidence.membership import check_membership, explained, match, measure_membership
-from future_onnx.evidence.predictions import Scored, by_runtime, by_trees
+from future_onnx.evidence.predictions import Scored, by_runtime, has_many_targets
 from future_onnx.evidence.reference import check_reference, measure_reference
-from future_onnx.evidence.utility import check_decisions, check_utility, compare, measure_others
+from future_onnx.evidence.utility import check_decisions, check_utility, measure_others
 
 if TYPE_CHECKING:
     from future_onnx.tables import Rows
@@ -35,6 +37,8 @@ _GLANCE_ROWS = 1000  # of each group, without a holdout
 _AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either side of an AUC
 
 _NO_HOLDOUT = "Utility and membership were not tested, since that needs rows the model never saw (--holdout)."
+_NO_RETRAINED = "Closeness to a retrained model, since none was given (audit --retrained)."
+_WHOLE_CLASS = "Utility on a class that the request seems to remove whole, which retraining loses too."
 _NEVER_TESTED = (
     "Stronger attacks, such as shadow models or reading the trees. A pass speaks for this test alone.",
     "The risk to any one person. Every figure is an average over a group of rows.",
@@ -97,86 +101,61 @@ def assess(
 
 
 def _glance(
-    original: Model,
-    candidate: Model,
-    forget: Rows,
-    retain: Rows | None,
-    anchors: Floats | None,
-    gates: Gates,
-    seed: int,
-) -> _Findings:
+    original: Model, candidate: Model, forget: Rows, retain: Rows | None, anchors: Floats | None,
+    gates: Gates, seed: int,
+) -> _Findings:  # fmt: skip
     """Describe the edit cheaply. These rows steered it, so they can reveal damage but never earn a pass."""
-
-    def score(features: Floats, labels: Floats | None) -> Scored:
-        return Scored(labels, by_trees(original.ensembles, features), by_trees(candidate.ensembles, features))
-
-    forget = forget.sample(_GLANCE_ROWS, seed)
-    fit = _fit(score(forget.features, forget.labels)) if len(forget) else None
-    others = None
+    score = partial(Scored.by_trees, original, candidate.ensembles)
+    kept = None if retain is None else retain.labels
+    gone = whole_classes(original, forget.labels, kept, kept)
+    fit = others = None
+    if len(forget) >= SMALLEST_GROUP:
+        forget = forget.sample(_GLANCE_ROWS, seed)
+        fit = _fit(score(forget.features, forget.labels))
     if retain is not None and len(retain) >= SMALLEST_GROUP:
         retain = retain.sample(_GLANCE_ROWS, seed)
-        others = measure_others(score(retain.features, retain.labels), "retained", gates.cutoff)
-    elif anchors is not None and len(anchors) and len(forget) >= SMALLEST_GROUP:  # anchors echo forget rows
-        others = measure_others(
-            score(anchors[:: 1 + len(anchors) // _GLANCE_ROWS], None), "anchors", gates.cutoff
-        )
+        others = measure_others(score(retain.features, retain.labels), "retained", gates.cutoff, gone)
+    elif anchors is not None and len(anchors):
+        anchors = anchors[:: math.ceil(len(anchors) / _GLANCE_ROWS)]
+        others = measure_others(score(anchors), "anchors", gates.cutoff, gone)
     return _Findings(fit, others, [check_decisions(others, gates)], not_tested=[_NO_HOLDOUT])
 
 
 def _audit(
-    original: Model,
-    candidate: Model,
-    retrained: Model | None,
-    forget: Rows,
-    retain: Rows | None,
-    holdout: Rows,
-    gates: Gates,
-    seed: int,
-) -> _Findings:
+    original: Model, candidate: Model, retrained: Model | None, forget: Rows, retain: Rows | None,
+    holdout: Rows, gates: Gates, seed: int,
+) -> _Findings:  # fmt: skip
     """Test the files as their own runtimes score them."""
     forget, holdout = forget.sample(_AUDIT_ROWS, seed), holdout.sample(_AUDIT_ROWS, seed)
+    if has_many_targets(original):
+        raise BadUsage("A regressor with several targets cannot be audited. Leave out --holdout.")
     if holdout.labels is None or not len(holdout):
         raise BadData("The holdout needs rows with labels. Name the label column with --label.")
     if forget.labels is None and original.task == "regression":
         raise BadData("Auditing a regressor needs the forget rows' labels. Name their column with --label.")
+
     columns = [np.concatenate(pair) for pair in zip(forget.columns, holdout.columns, strict=False)]
-    rows = Scored(
-        None if forget.labels is None else np.concatenate([forget.labels, holdout.labels]),
-        by_runtime(original, columns, original, forget.labels),
-        by_runtime(candidate, columns, original, forget.labels),
-        retrained and by_runtime(retrained, columns, original, forget.labels),
-    )
+    labels = None if forget.labels is None else np.concatenate([forget.labels, holdout.labels])
+    run = partial(by_runtime, columns=columns, original=original, forgotten=forget.labels)
+    rows = Scored(bool(original.classes), labels, run(original), run(candidate), retrained and run(retrained))
     matching = match(rows, len(forget))
-    not_tested = [] if retrained else ["Closeness to a retrained model, since none was given (--retrained)."]
 
-    gone = whole_classes(
-        len(original.classes), forget.labels, None if retain is None else retain.labels, holdout.labels
-    )
-    if len(gone):
-        not_tested.append(
-            "Utility on a class that the request seems to remove whole, which retraining loses too."
-        )
-    unseen = rows.where(~matching.is_forget)
-    unseen = Scored(holdout.labels, unseen.before, unseen.after, unseen.retrained).where(
-        ~np.isin(holdout.labels, gone)
-    )
-    others = measure_others(unseen, "holdout", gates.cutoff)
-    rival = None
-    if others and unseen.retrained is not None:
-        rival = compare(unseen, unseen.retrained, unseen.after, gates.cutoff)
+    gone = whole_classes(original, forget.labels, None if retain is None else retain.labels, holdout.labels)
+    unseen = replace(rows.where(~matching.is_forget), labels=holdout.labels)
+    others = measure_others(unseen, "holdout", gates.cutoff, gone)
 
-    alike = not len(gone) and (
-        len(forget) < SMALLEST_GROUP or has_like_features(original, original.features(columns), matching)
-    )
+    alike = not len(gone) and has_like_features(original, original.features(columns), matching)
     membership = measure_membership(rows, matching, alike)
-    reference = measure_reference(rows, matching.is_forget, rival)
-    if alike:
+    reference = measure_reference(rows, matching.is_forget)
+    if alike or min(len(forget), len(holdout)) < SMALLEST_GROUP:
         forgotten = check_membership(membership, gates.max_membership)
+    elif reference:
+        forgotten = check_reference(reference, gates.max_membership)
     else:
-        forgotten = (
-            check_reference(reference, gates.max_membership) if reference else explained("unlike_holdout")
-        )
-    checks = [forgotten, check_utility(others, rival, gates), check_decisions(others, gates)]
+        forgotten = explained("unlike_holdout")
+
+    checks = [forgotten, check_utility(others, gates), check_decisions(others, gates)]
+    not_tested = [_NO_RETRAINED] * (retrained is None) + [_WHOLE_CLASS] * bool(len(gone))
     return _Findings(_fit(rows.where(matching.is_forget)), others, checks, membership, reference, not_tested)
 
 

@@ -52,6 +52,7 @@ class Others:
     basis: Basis
     rows: int
     score: Score | None  # None without labels
+    against_retrained: Score | None  # with the retrained model as `before`
     changed_decisions: Estimate | None  # None for regression
     movement: float  # root mean square change of the predictions
 
@@ -90,7 +91,6 @@ class Reference:
     holdout_after: float
     forget_before: float
     forget_after: float
-    score: float | None  # the retrained model's own utility
     left: Estimate | None  # share of the original's better fit on forget rows that the candidate keeps
 
 

@@ -15,7 +15,7 @@ from converters.model import Model
 from future_onnx.errors import BadUsage
 from future_onnx.evidence.findings import Check
 from future_onnx.evidence.gates import Gates
-from future_onnx.evidence.predictions import Scored, by_trees
+from future_onnx.evidence.predictions import Scored
 from future_onnx.unlearn.options import Knowledge
 
 VERSION = 1
@@ -100,7 +100,7 @@ class History:
         drift = 0.0
         if len(anchors):
             rows = anchors[np.linspace(0, len(anchors) - 1, min(len(anchors), _DRIFT_ROWS), dtype=np.intp)]
-            scored = Scored(None, by_trees(model.ensembles, rows), by_trees(edited, rows))
+            scored = Scored.by_trees(model, edited, rows)
             drift = float(f"{scored.movement(scored.before, scored.after):.2g}")
         return History(
             (*self.requests, Entry(request_id, n_rows, n_retained, knowledge, drift, sha256(model)))

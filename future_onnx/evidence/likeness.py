@@ -9,8 +9,8 @@ from future_onnx.evidence.statistics import Matching, Strata
 _LEVEL = 0.01  # how often rows drawn alike are called unlike
 _LEAST_GAP = 0.05  # large tables differ significantly in ways too small to matter
 _MOST_FEATURES = 200
-_LEAST_MATCHED = 0.9
-_LEAST_SURPRISE = np.log(1e4)
+_LEAST_MATCHED = 0.9  # share of forget rows whose class the holdout has
+_LEAST_SURPRISE = np.log(1e4)  # odds against a class being so crowded by chance
 
 
 def has_like_features(model: Model, features: Floats, matching: Matching) -> bool:
@@ -23,19 +23,20 @@ def has_like_features(model: Model, features: Floats, matching: Matching) -> boo
     return not any(gap > _LEAST_GAP and p_value < _LEVEL / len(tested) for gap, p_value in gaps)
 
 
-def whole_classes(n_classes: int, forget: Floats | None, retained: Floats | None, holdout: Floats) -> Strata:
+def whole_classes(
+    model: Model, forget: Floats | None, retained: Floats | None, usual: Floats | None
+) -> Strata:
     """Return the classes that the request seems to remove outright, given each group's labels.
 
-    Such a class is far commoner in the forget rows than chance allows, and no retained row has it.
+    No retained row has such a class, and it is far commoner in the forget rows than among `usual` ones.
     """
-    if n_classes < 3 or forget is None or not len(forget):
+    if model.task != "multiclass" or forget is None or usual is None:
         return np.empty(0, np.intp)
-    n_forget, n_holdout, n_retained = (
-        np.bincount(np.asarray([] if labels is None else labels, np.intp), minlength=n_classes)
-        for labels in (forget, holdout, retained)
+    n_forget, n_usual, n_retained = (
+        np.bincount(np.asarray([] if labels is None else labels, np.intp), minlength=len(model.classes))
+        for labels in (forget, usual, retained)
     )
-    share = (n_forget + 0.5) / (len(forget) + 1)
-    usual = (n_holdout + 0.5) / (len(holdout) + 1)
-    surprise = len(forget) * (share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual)))
-    crowded = (share > np.minimum(2 * usual, (1 + usual) / 2)) & (surprise > _LEAST_SURPRISE)
-    return np.flatnonzero(crowded & (n_retained == 0))
+    share, expected = (n_forget + 0.5) / (len(forget) + 1), (n_usual + 0.5) / (len(usual) + 1)
+    divergence = share * np.log(share / expected) + (1 - share) * np.log((1 - share) / (1 - expected))
+    is_crowded = share > np.minimum(2 * expected, (1 + expected) / 2)
+    return np.flatnonzero(is_crowded & (len(forget) * divergence > _LEAST_SURPRISE) & (n_retained == 0))

@@ -41,7 +41,7 @@ EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
     "unlike_holdout": (
         "inconclusive",
         "The forget rows are unlike the holdout rows, as with a backdoor or a whole class, so even a true "
-        "retrain would look odd. Only a comparison with a retrained model (--retrained) can decide.",
+        "retrain would look odd. Only a comparison with a retrained model (audit --retrained) can decide.",
     ),
 }
 

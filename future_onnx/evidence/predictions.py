@@ -16,21 +16,29 @@ from future_onnx.errors import BadUsage
 class Scored:
     """(rows, classes) probabilities or (rows, 1) values. These never leave the process."""
 
+    classifies: bool
     labels: Floats | None  # (rows,)
     before: Floats
     after: Floats
     retrained: Floats | None = None
 
+    @classmethod
+    def by_trees(
+        cls, model: Model, edited: Sequence[Ensemble], features: Floats, labels: Floats | None = None
+    ) -> "Scored":
+        """Predict without starting a runtime. Separately trained ensembles, such as folds, are averaged."""
+        before, after = (
+            np.mean([routing.predict(ensemble, features) for ensemble in ensembles], axis=0)
+            for ensembles in (model.ensembles, edited)
+        )
+        return cls(bool(model.classes), None if has_many_targets(model) else labels, before, after)
+
     def __len__(self) -> int:
         return len(self.before)
 
-    @property
-    def classifies(self) -> bool:
-        return bool(self.before.shape[1] > 1)
-
     def where(self, keep: Flags) -> "Scored":
         labels, retrained = (None if part is None else part[keep] for part in (self.labels, self.retrained))
-        return Scored(labels, self.before[keep], self.after[keep], retrained)
+        return Scored(self.classifies, labels, self.before[keep], self.after[keep], retrained)
 
     def fit(self, predictions: Floats) -> Floats:
         """Return (rows,) the probability of the label (unlabelled: of the top class), or minus the error."""
@@ -52,9 +60,9 @@ class Scored:
         return float(np.sqrt(np.square(self.distances(first, second)).mean()))
 
 
-def by_trees(ensembles: Sequence[Ensemble], features: Floats) -> Floats:
-    """Predict without starting a runtime. Separately trained ensembles, such as folds, are averaged."""
-    return np.asarray(np.mean([routing.predict(ensemble, features) for ensemble in ensembles], axis=0))
+def has_many_targets(model: Model) -> bool:
+    """One label column cannot score such a regressor."""
+    return not model.classes and model.ensembles[0].n_outputs > 1
 
 
 def by_runtime(model: Model, columns: Columns, original: Model, forgotten: Floats | None) -> Floats:

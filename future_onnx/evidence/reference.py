@@ -3,7 +3,7 @@
 import numpy as np
 
 from converters.ensemble import Flags
-from future_onnx.evidence.findings import SMALLEST_GROUP, Check, Reference, Score
+from future_onnx.evidence.findings import SMALLEST_GROUP, Check, Reference
 from future_onnx.evidence.predictions import Scored
 from future_onnx.evidence.statistics import Estimate, mean_of
 
@@ -11,7 +11,7 @@ from future_onnx.evidence.statistics import Estimate, mean_of
 _PASS_WITHIN, _FAIL_BEYOND = 0.25, 0.5
 
 
-def measure_reference(rows: Scored, is_forget: Flags, score: Score | None) -> Reference | None:
+def measure_reference(rows: Scored, is_forget: Flags) -> Reference | None:
     if rows.retrained is None or min(is_forget.sum(), (~is_forget).sum()) < SMALLEST_GROUP:
         return None
     squares = [np.square(rows.distances(model, rows.retrained)) for model in (rows.before, rows.after)]
@@ -26,7 +26,7 @@ def measure_reference(rows: Scored, is_forget: Flags, score: Score | None) -> Re
         share = after[is_forget].mean() / advantage.value
         residuals = (after - share * before)[is_forget] / advantage.value
         left = Estimate.around(share, residuals.var(ddof=1) / len(residuals))
-    return Reference(holdout_before, holdout_after, forget_before, forget_after, score and score.before, left)
+    return Reference(holdout_before, holdout_after, forget_before, forget_after, left)
 
 
 def check_reference(reference: Reference, tolerance: float) -> Check:

@@ -15,19 +15,24 @@ from future_onnx.evidence.findings import (
 )
 from future_onnx.evidence.gates import DEFAULT_UTILITY_LOSS, Gates
 from future_onnx.evidence.predictions import Scored
-from future_onnx.evidence.statistics import Estimate, mean_of, placements, share_of
+from future_onnx.evidence.statistics import Estimate, Strata, mean_of, placements, share_of
 
 _FEWEST_TO_JUDGE = 30  # below this the intervals cannot be trusted
 
 
-def measure_others(rows: Scored, basis: Basis, cutoff: float) -> Others | None:
+def measure_others(rows: Scored, basis: Basis, cutoff: float, whole_classes: Strata) -> Others | None:
+    """Leave out what must change, as it would on retraining, because a whole class was removed."""
+    if rows.labels is not None:
+        rows = rows.where(~np.isin(rows.labels, whole_classes))
     if len(rows) < SMALLEST_GROUP:
         return None
-    changed = (
-        share_of(_decide(rows.before, cutoff) != _decide(rows.after, cutoff)) if rows.classifies else None
-    )
+    changed = None
+    if rows.classifies:
+        before, after = _decide(rows.before, cutoff), _decide(rows.after, cutoff)
+        changed = share_of((before != after) & ~np.isin(before, whole_classes))
     score = compare(rows, rows.before, rows.after, cutoff)
-    return Others(basis, len(rows), score, changed, rows.movement(rows.before, rows.after))
+    against_retrained = None if rows.retrained is None else compare(rows, rows.retrained, rows.after, cutoff)
+    return Others(basis, len(rows), score, against_retrained, changed, rows.movement(rows.before, rows.after))
 
 
 def compare(rows: Scored, before: Floats, after: Floats, cutoff: float) -> Score | None:
@@ -46,14 +51,14 @@ def compare(rows: Scored, before: Floats, after: Floats, cutoff: float) -> Score
     return Score("accuracy", float(old.mean()), float(new.mean()), mean_of(old - new))
 
 
-def check_utility(others: Others | None, against_retrained: Score | None, gates: Gates) -> Check:
+def check_utility(others: Others | None, gates: Gates) -> Check:
     """Gate the loss on holdout rows. What retraining loses too is not held against the candidate."""
     if others is None or others.score is None or others.rows < _FEWEST_TO_JUDGE:
         explanation = f"Utility needs at least {_FEWEST_TO_JUDGE} holdout rows, with varied labels."
         return Check("utility", "inconclusive", "too_few_rows", explanation)
     score, rival = others.score, "the original"
-    if against_retrained and against_retrained.before < score.before:
-        score, rival = against_retrained, "the retrained model"
+    if others.against_retrained and others.against_retrained.before < score.before:
+        score, rival = others.against_retrained, "the retrained model"
     limit = DEFAULT_UTILITY_LOSS[score.metric] if gates.max_utility_loss is None else gates.max_utility_loss
     finding = f"{METRIC_NAMES[score.metric]} on holdout rows is {score.after:.3f}, against {score.before:.3f}"
     return _within("utility", score.loss, limit, f"{finding} for {rival}", f"the loss allowed is {limit:g}")

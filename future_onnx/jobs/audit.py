@@ -1,18 +1,20 @@
 """Judge a candidate model against the original, whatever made it."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from converters.kernels import thread_limit
-from converters.load import ModelSource, load
+from converters.load import ModelSource
 from converters.model import Model
+from future_onnx.deploy import open_model
 from future_onnx.errors import BadUsage
-from future_onnx.evidence import Evidence, Gates, History, Report, assess, build_report, check_report_path
+from future_onnx.evidence import Evidence, History, Report, assess, build_report, check_report_path
 from future_onnx.evidence.edits import count_edits, have_same_shape
-from future_onnx.output import check_output, write_file
-from future_onnx.tables import Binding, Source, TableOptions, read_request
+from future_onnx.jobs.settings import GatesSource, Settings, check_threads
+from future_onnx.output import check_distinct, check_output, write_file
+from future_onnx.tables import Binding, Source, read_request
 
 
 @dataclass(frozen=True)
@@ -36,35 +38,36 @@ def audit(
     data: Source = None,
     forget_ids: Source = None,
     retrained: "ModelSource | None" = None,
-    gates: Gates | str | os.PathLike[str] | None = None,
+    gates: GatesSource = None,
     strict: bool = False,
     report: str | os.PathLike[str] | None = None,
     force: bool = False,
     seed: int = 0,
     threads: int | None = None,
-    **settings: Any,
+    **keywords: Any,
 ) -> AuditResult:
     """Test whether `candidate` has forgotten rows that `original` trained on, and what that cost.
 
-    `holdout` holds labelled rows that neither model saw. `settings` are fields of `Gates` and `TableOptions`.
+    `holdout` holds labelled rows that neither model saw. `keywords` are fields of `Gates` and `TableOptions`.
     """
-    limits = Gates.load(gates, **{f.name: settings.pop(f.name, None) for f in fields(Gates)})
-    table_options = TableOptions(**settings)
+    check_threads(threads)
+    settings = Settings.parse(gates, seed=seed, **keywords)
     if holdout is None:
         raise BadUsage("An audit needs rows that neither model trained on. Give them with --holdout.")
+    tables = {"forget": forget, "retain": retain, "holdout": holdout, "data": data, "forget_ids": forget_ids}
     if report is not None:
         check_report_path(report)
+        check_distinct(Path(report), original, candidate, retrained, gates, *tables.values())
         check_output(Path(report), force)
 
     with thread_limit(threads):
-        before = load(original)
-        after = _comparable(load(candidate), before, "candidate")
-        reference = None if retrained is None else _comparable(load(retrained), before, "retrained")
+        before = open_model(original)[0]
+        after = _open_comparable(candidate, before, "candidate")
+        reference = None if retrained is None else _open_comparable(retrained, before, "retrained")
         History.parse(after.history)  # refuses an unreadable one before the work
-        tables = {"forget": forget, "retain": retain, "holdout": holdout, "data": data}
-        request = read_request(before, **tables, forget_ids=forget_ids, options=table_options, seed=seed)
+        request = read_request(before, **tables, options=settings.tables, seed=seed)
         rows = request.forget, request.retain, request.holdout
-        evidence = assess(before, after, *rows, retrained=reference, gates=limits, seed=seed)
+        evidence = assess(before, after, *rows, retrained=reference, gates=settings.gates, seed=seed)
 
     pair = before.ensembles, after.ensembles
     record = build_report(
@@ -72,8 +75,8 @@ def audit(
         evidence,
         before,
         after,
-        gates=limits,
-        settings={"seed": seed, "strict": strict},
+        gates=settings.gates,
+        settings={"seed": seed, "strict": strict, "allow_misfit": settings.tables.allow_misfit},
         edits=count_edits(*pair) if have_same_shape(*pair) else None,
         retrained=reference,
         notices=[f"Columns: {request.binding}", *request.notices],
@@ -83,8 +86,9 @@ def audit(
     return AuditResult(evidence, record, request.binding, request.notices, evidence.exit_code(strict))
 
 
-def _comparable(model: Model, original: Model, role: str) -> Model:
-    """Return `model` if it can be given the same rows as `original`, and answers the same question."""
+def _open_comparable(source: ModelSource, original: Model, role: str) -> Model:
+    """Load a model that can be given the same rows as `original`, and answers the same question."""
+    model, _ = open_model(source)
     if bool(model.classes) != bool(original.classes):
         raise BadUsage(f"The {role} model's task is {model.task}, and the original's is {original.task}.")
     # A file that declares no width lists its columns only as far as the last that its trees read.
