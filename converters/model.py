@@ -1,8 +1,10 @@
 """A model file as the rest of the program sees it, whatever its format."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +24,7 @@ class Input:
     kind: Literal["float", "integer", "text"]
     feature: int | None = None  # where the trees see this column, if it feeds exactly one feature
     used: bool = True  # False for a graph input that never reaches the trees; any value will do
+    categories: frozenset[str] | None = field(default=None, repr=False)  # the text that its encoders know
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Model(ABC):
     @abstractmethod
     def data(self) -> bytes:
         """The file's bytes."""
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
 
     @abstractmethod
     def features(self, columns: Columns) -> Floats:

@@ -7,13 +7,13 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.errors import RuntimeMismatch
-from converters.onnx.attributes import Array
 from converters.onnx.graph import CLASSIFIER, Operator
 from converters.onnx.layout import Layout
 from converters.onnx.leaves import applied_link
 from converters.onnx.members import Member, Part
 from converters.onnx.opset1 import class_labels
 from converters.onnx.outputs import score_tensor
+from converters.onnx.wire import Array
 from converters.routing import route, sum_leaves
 
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -91,7 +91,7 @@ def _floor(member: Member, part: Part) -> float:
 def _check_operator(part: Part, scores: Floats, error: Floats, found: Mapping[str, Array]) -> None:
     operator, leaves = part.stored.operator, part.leaves
     given = found[score_tensor(operator)]
-    if applied_link(part.stored) or leaves.link is Link.PROBABILITY and operator.kind == CLASSIFIER:
+    if applied_link(part.stored) or (leaves.link is Link.PROBABILITY and operator.kind == CLASSIFIER):
         _require(_close_after_link(given, leaves.link, scores, error), "scores")
     else:
         _require(_close(_margins(given, part), scores, error), "scores")
@@ -134,6 +134,7 @@ def _is_best(scores: Floats, chosen: Array, error: Floats) -> Flags:
 def _require(agrees: Flags, what: str) -> None:
     if not agrees.all():
         raise RuntimeMismatch(
-            f"Our {what} differ from onnxruntime's on {np.count_nonzero(~agrees):,} of {len(agrees):,} rows, so "
-            "the model cannot be edited safely. Use onnxruntime 1.28 or later, and report this if it persists."
+            f"Our {what} differ from onnxruntime's on {np.count_nonzero(~agrees):,} of {len(agrees):,} "
+            "rows, so the model cannot be edited safely. Use onnxruntime 1.28 or later, and report this if "
+            "it persists."
         )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from converters.ensemble import Link
-from converters.onnx.graph import Graph
+from converters.onnx.graph import CLASSIFIER, Graph
 from converters.onnx.layout import Layout
 from converters.onnx.leaves import applied_link
 
@@ -57,6 +57,6 @@ def notices(layout: Layout) -> Iterator[str]:
     if any(part.stored.transform != "NONE" and not applied_link(part.stored) for part in parts):
         yield "onnxruntime ignores this model's post_transform, and so do we."
     leaves = parts[0].leaves
-    if leaves.pairing and leaves.label_cut == (0 if leaves.link is Link.PROBABILITY else 0.5):
-        if leaves.link is not Link.PROBABILITY or parts[0].stored.operator.kind == "TreeEnsembleClassifier":
-            yield "onnxruntime's labels for this two-class encoding do not switch at a probability of 0.5."
+    even_odds = 0.5 if leaves.link is Link.PROBABILITY else 0
+    if leaves.pairing and parts[0].stored.operator.kind == CLASSIFIER and leaves.label_cut != even_odds:
+        yield "onnxruntime's labels for this two-class encoding may not switch at a probability of 0.5."

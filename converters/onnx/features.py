@@ -8,15 +8,21 @@ import numpy as np
 from converters.ensemble import Indices
 from converters.errors import UnsupportedModel
 from converters.model import Input
-from converters.onnx.attributes import Array
 from converters.onnx.graph import Graph, Operator
 from converters.onnx.inputs import Port, read_ports
+from converters.onnx.wire import Array
 from converters.structure import MAX_FEATURES, check_size, corrupt
 
 _DERIVED = -1  # a feature that is not just one input column, shifted, scaled or filled in
 _ELEMENTWISE = {"Identity", "Cast", "Scaler", "Imputer", "DictVectorizer", "Flatten", "Reshape", "Unsqueeze"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 _SAME_WIDTH = {"LabelEncoder", "CategoryMapper", "Binarizer", "Normalizer", "Clip", "Abs", "Log", "Sqrt"}
+
+_VOCABULARIES = {
+    "OneHotEncoder": "cats_strings",
+    "LabelEncoder": "keys_strings",
+    "CategoryMapper": "cats_strings",
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,8 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
     columns = {op: (picked + starts[source]).astype(np.int32) for op, (source, picked) in picks.items()}
     origins = np.concatenate([lineage.get(name, np.full(width, _DERIVED)) for name, width in widths.items()])
     open_width = len(ports) == 1 and declared[0].width is None and not upstream
-    return Features(tuple(ports), _inputs(ports, origins), open_width, widths, columns)
+    inputs = _inputs(ports, origins, _categories(upstream, lineage))
+    return Features(tuple(ports), inputs, open_width, widths, columns)
 
 
 def _picked(graph: Graph, name: str, count: int) -> tuple[str, Array]:
@@ -141,7 +148,19 @@ def _origins(graph: Graph, op: Operator, known: list[Array]) -> Array | None:
     return first[selection] if selection is not None and selection.max() < len(first) else None
 
 
-def _inputs(ports: Sequence[Port], origins: Array) -> tuple[Input, ...]:
+def _categories(operators: Collection[Operator], lineage: Mapping[str, Array]) -> dict[int, frozenset[str]]:
+    """Return the strings that the encoders of each text column know."""
+    known: dict[int, frozenset[str]] = {}
+    for op in operators:
+        if op.kind in _VOCABULARIES and op.inputs and op.inputs[0] in lineage:
+            words = frozenset(op.attributes.texts(_VOCABULARIES[op.kind]))
+            if words and not op.attributes.texts("values_strings"):  # Text to text only fills in blanks.
+                for column in lineage[op.inputs[0]].tolist():
+                    known[column] = known[column] | words if column in known else words
+    return known
+
+
+def _inputs(ports: Sequence[Port], origins: Array, known: Mapping[int, frozenset[str]]) -> tuple[Input, ...]:
     columns, first, count = np.unique(origins, return_index=True, return_counts=True)
     feature = dict(zip(columns[count == 1].tolist(), first[count == 1].tolist(), strict=True))
     inputs: list[Input] = []
@@ -150,5 +169,7 @@ def _inputs(ports: Sequence[Port], origins: Array) -> tuple[Input, ...]:
         is_column = port.width == 1 and (len(ports) > 1 or port.kind == "text")
         names = [key if isinstance(key, str) else None for key in port.keys]
         for name in names or [port.name if is_column else None] * (port.width or 0):
-            inputs.append(Input(name, port.kind, feature.get(len(inputs)), port.used))
+            column = len(inputs)
+            categories = known.get(column) if port.kind == "text" else None
+            inputs.append(Input(name, port.kind, feature.get(column), port.used, categories))
     return tuple(inputs)

@@ -6,8 +6,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from converters.errors import BadModel, UnsupportedModel
-from converters.onnx.attributes import Array, Attributes, tensor_value
+from converters.onnx.attributes import Attributes, tensor_value
 from converters.onnx.schema import AttributeProto, Message, ModelProto
+from converters.onnx.wire import Array
 from converters.structure import corrupt
 
 CLASSIFIER, REGRESSOR, OPSET_5 = "TreeEnsembleClassifier", "TreeEnsembleRegressor", "TreeEnsemble"

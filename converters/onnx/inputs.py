@@ -8,9 +8,9 @@ import numpy as np
 
 from converters.errors import BadModel, UnsupportedModel
 from converters.model import Columns
-from converters.onnx.attributes import Array
 from converters.onnx.graph import Graph
 from converters.onnx.schema import ELEMENT_TYPES, Message
+from converters.onnx.wire import Array
 from converters.structure import check_size
 
 MAX_FIXED_CELLS = 1 << 24  # in one batch of an input whose number of rows is fixed

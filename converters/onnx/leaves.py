@@ -6,10 +6,10 @@ import numpy as np
 
 from converters.ensemble import Floats, Indices, Link
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Array
 from converters.onnx.graph import CLASSIFIER, OPSET_5
 from converters.onnx.shape import Shape
 from converters.onnx.stored import Change, StoredTrees, Weights
+from converters.onnx.wire import Array
 from converters.structure import check_size, corrupt
 
 _TRANSFORMS = {"NONE": None, "LOGISTIC": Link.LOGISTIC, "SOFTMAX": Link.SOFTMAX}
@@ -110,7 +110,8 @@ def applied_link(stored: StoredTrees) -> Link | None:
     """Return the link that the operator itself applies."""
     if stored.transform not in _TRANSFORMS:
         raise UnsupportedModel(
-            f"The trees end in the {stored.transform!r} transform. Export them with NONE, LOGISTIC or SOFTMAX."
+            f"The trees end in the {stored.transform!r} transform. Export them with the NONE, LOGISTIC or "
+            "SOFTMAX one."
         )
     link = _TRANSFORMS[stored.transform]
     # The runtime ignores a transform on one target, and a softmax of one score.

@@ -8,11 +8,11 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Array
 from converters.onnx.features import Features
 from converters.onnx.leaves import Leaves
 from converters.onnx.shape import Shape
 from converters.onnx.stored import Change, StoredTrees
+from converters.onnx.wire import Array
 from converters.structure import check_size, offsets_of, spans
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats
 from converters.model import Columns, Model, Prediction
 from converters.onnx import agreement
-from converters.onnx.attributes import Array
 from converters.onnx.disclosure import HISTORY_KEY, fitted_data, notices
 from converters.onnx.graph import CLASSIFIER, Graph
 from converters.onnx.inputs import split_columns
 from converters.onnx.layout import read_layout
 from converters.onnx.runtime import Session
 from converters.onnx.schema import ModelProto
+from converters.onnx.wire import Array
 from converters.structure import corrupt
 
 _CELLS_PER_CHECK = 1 << 24  # rows times trees

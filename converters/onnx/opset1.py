@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from converters.ensemble import Indices
-from converters.onnx.attributes import Array, Attributes, Mode
+from converters.onnx.attributes import Attributes
 from converters.onnx.graph import CLASSIFIER, Operator
 from converters.onnx.schema import AttributeProto
 from converters.onnx.stored import (
@@ -18,6 +18,7 @@ from converters.onnx.stored import (
     check_lengths,
     indices,
 )
+from converters.onnx.wire import Array, Mode
 from converters.structure import MAX_FEATURES, check_size, corrupt, offsets_of
 
 _MAX_ID = 1 << 31
@@ -176,7 +177,7 @@ def _tree_positions(listed: Array, ids: Array) -> Indices:
     at = np.searchsorted(distinct, ids).clip(max=len(distinct) - 1)
     if np.any(distinct[at] != ids):
         raise corrupt("a weight belongs to a tree that does not exist")
-    return positions[at].astype(np.int32)
+    return np.asarray(positions[at], np.int32)
 
 
 def _prefix(operator: Operator) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from converters.ensemble import Floats, Indices
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Array, Attributes, Mode
+from converters.onnx.attributes import Attributes
 from converters.onnx.graph import Operator
 from converters.onnx.stored import (
     Change,
@@ -19,6 +19,7 @@ from converters.onnx.stored import (
     follow,
     indices,
 )
+from converters.onnx.wire import Array, Mode
 from converters.structure import MAX_FEATURES, check_size, corrupt, offsets_of
 
 _AGGREGATES = dict(enumerate(["AVERAGE", "SUM", "MIN", "MAX"]))

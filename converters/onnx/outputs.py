@@ -88,7 +88,8 @@ def read_outputs(graph: Graph, trees: Mapping[Operator, StoredTrees]) -> Outputs
 
 
 def _label(graph: Graph, tensor: str) -> Label | None:
-    name, names = graph.origin(tensor, {"Cast", *_RESHAPES}), ()
+    name = graph.origin(tensor, {"Cast", *_RESHAPES})
+    names: tuple[int | str, ...] = ()
     op = graph.producers.get(name)
     if op and op.kind == CLASSIFIER and name == op.outputs[0]:
         return Label(tensor, op, class_labels(op.attributes))

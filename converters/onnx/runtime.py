@@ -9,8 +9,8 @@ import numpy as np
 
 from converters.errors import BadModel, FutureOnnxError, UnsupportedModel
 from converters.kernels import n_threads
-from converters.onnx.attributes import Array
 from converters.onnx.inputs import Port, feeds
+from converters.onnx.wire import Array
 
 _FATAL_ONLY = 4
 
@@ -58,7 +58,8 @@ class Session:
         except Exception as error:
             # The message may quote a cell, so only the operator's type is taken from it.
             found = re.search(r"while running (\w+) node", str(error))
+        place = f" at its {found[1]} operator" if found else ""
         raise FutureOnnxError(
-            f"onnxruntime could not run the model{f' at its {found[1]} operator' if found else ''}. Check that "
-            "every column holds values that the model accepts, such as categories seen in training."
+            f"onnxruntime could not run the model{place}. Check that every column holds values that the "
+            "model accepts, such as categories seen in training."
         )

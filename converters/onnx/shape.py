@@ -6,8 +6,8 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Indices, Link, Split
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Array, Mode
 from converters.onnx.stored import Change, Pruning, StoredTrees, follow
+from converters.onnx.wire import Array, Mode
 from converters.structure import corrupt, keep_nodes, offsets_of, order_nodes
 
 # By mode. Where a mode is the negation of its split, the true edge is the right child.
@@ -63,7 +63,7 @@ class Shape:
         ends = ~np.isin(stored.false[self.links], self.links)
         last[self.heads[ends]] = self.links[ends]
         false[last[at]] = np.where(negates, left, right)
-        new_roots = self.position[roots - shift[self.trees.roots]]
+        new_roots = self.position[np.subtract(roots, shift[self.trees.roots])]
         return Change(threshold, pruning=Pruning(kept, new_roots, true, false))
 
 

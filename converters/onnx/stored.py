@@ -8,8 +8,9 @@ import numpy as np
 
 from converters.ensemble import Flags, Floats, Indices
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Array, Attributes, Mode
+from converters.onnx.attributes import Attributes
 from converters.onnx.graph import Operator
+from converters.onnx.wire import Array, Mode
 from converters.structure import corrupt
 
 Rewrites = dict[str, bytes]  # encoded attributes, by name
