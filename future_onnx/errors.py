@@ -26,6 +26,18 @@ class OutputError(FutureOnnxError):
     code = "output_error"
 
 
+class GateFailed(FutureOnnxError):
+    """An edited model was to be saved, though the evidence does not allow it."""
+
+    code = "gate_failed"
+
+
+class ClusterError(FutureOnnxError):
+    """A fleet's scheduler cannot be reached, or a worker died."""
+
+    code = "cluster_error"
+
+
 def describe(error: BaseException) -> tuple[str, str]:
     """Return a stable code and a message that is safe to log.
 

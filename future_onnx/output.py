@@ -17,6 +17,13 @@ def check_output(path: Path, force: bool = False) -> None:
             pass
 
 
+def check_distinct(path: Path, *others: object) -> None:
+    """Raise OutputError if `path` is among `others`, which not even `--force` may replace."""
+    for other in others:
+        if isinstance(other, str | os.PathLike) and os.path.realpath(other) == os.path.realpath(path):
+            raise OutputError(f"{path} is another file of this same run. Name a new path.")
+
+
 def write_file(path: Path, data: bytes, force: bool = False) -> None:
     """Write `data` to `path` atomically."""
     with staged(path, force) as draft:

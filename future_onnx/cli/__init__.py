@@ -9,13 +9,14 @@ from typing import NoReturn
 
 import click
 
+from future_onnx.cli import audit, convert, fleet, forget, inspect, predict
 from future_onnx.cli.failures import Program, Terminated
 
 
 @click.group(
     "future-onnx",
     cls=Program,
-    commands=[],
+    commands=[module.command for module in (forget, audit, inspect, predict, convert, fleet)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 a gate failed, 2 could not run, 3 no firm verdict under --strict.",
 )

@@ -8,14 +8,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from future_onnx.text import plain
 
-def plain(text: str) -> str:
-    """Spell out control characters, which a terminal would otherwise obey."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+if TYPE_CHECKING:
+    from future_onnx.evidence import Evidence
+
+_COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
@@ -36,6 +38,16 @@ def show_table(rows: Sequence[Sequence[str]], *, header: bool = False, numeric: 
     for i, (first, *others) in enumerate(cells):
         line = "  ".join([first.ljust(widths[0]), *map(align, others, widths[1:])])
         say(line.rstrip(), bold=header and i == 0)
+
+
+def show_evidence(evidence: "Evidence") -> None:
+    if figures := evidence.table():
+        show_table([("", "before", "after"), *figures], header=True, numeric=True)
+        say()
+    say(f"Verdict: {evidence.verdict}", bold=True, fg=_COLOURS.get(evidence.verdict))
+    say(evidence.summary)
+    for warning in evidence.warnings:
+        say(f"Warning: {warning}", fg="yellow")
 
 
 def show_json(record: Mapping[str, Any]) -> None:

@@ -32,11 +32,20 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _names(context: click.Context, option: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...] | None:
-    return tuple(name.strip() for names in lists for name in names.split(",")) or None
+def _columns(name: str, meaning: str) -> Decorator:
+    def split(
+        context: click.Context, option: click.Parameter, lists: tuple[str, ...]
+    ) -> tuple[str, ...] | None:
+        return tuple(column.strip() for columns in lists for column in columns.split(",")) or None
+
+    return click.option(name, metavar="A,B,...", multiple=True, callback=split, help=meaning)
 
 
-def _limit_pools(context: click.Context, option: click.Parameter, threads: int | None) -> int | None:
+def _limit(name: str, meaning: str, default: str) -> Decorator:
+    return click.option(name, type=float, metavar="X", help=f"{meaning}  [default: {default}]")
+
+
+def _limit_pools(ctx: click.Context, param: click.Parameter, threads: int | None) -> int | None:
     # These libraries size their pools on import, which has not happened yet.
     if threads:
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
@@ -54,12 +63,29 @@ seed = click.option(
     "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same result.  [default: 0]"
 )
 binding = together(
-    click.option("--label", metavar="COLUMN", help="Label column.  [default: label, target, y, or the one left over]"),
     click.option(
-        "--features", metavar="A,B,...", multiple=True, callback=_names,
-        help="The model's columns in its order, if the model names none.",
+        "--label", metavar="COLUMN", help="The labels.  [default: label, target, y, or the one left over]"
     ),
-    click.option("--ignore", metavar="A,B,...", multiple=True, callback=_names, help="Columns that are not features."),
-    click.option("--id-column", metavar="COLUMN", help="Column of ids, which is never a feature."),
-    click.option("--allow-misfit", is_flag=True, default=None, help="Go on though the rows do not seem to fit the model."),
-)  # fmt: skip
+    _columns("--features", "The model's columns in its order, if it names none."),
+    _columns("--ignore", "Columns that are not features."),
+    click.option("--id-column", metavar="COLUMN", help="Ids, which are never a feature."),
+    click.option("--allow-misfit", is_flag=True, default=None, help="Go on though the rows do not fit."),
+)
+request = together(
+    click.option("--forget", metavar="ROWS", help="The training rows to forget."),
+    click.option("--retain", metavar="ROWS", help="The other training rows, or a sample of them."),
+    click.option("--data", metavar="ROWS", help="The whole training table, in place of --retain."),
+    click.option("--forget-ids", metavar="FILE", help="Ids of rows in --data, in place of --forget."),
+    click.option("--allow-unmatched", is_flag=True, default=None, help="Go on though some ids match no row."),
+)
+gates = together(
+    click.option("--gates", type=PATH, metavar="FILE", help="TOML file of limits. Flags override it."),
+    _limit("--max-utility-loss", "Fall in holdout AUC, accuracy or R2.", "0.03 of AUC, else 0.05"),
+    _limit("--max-changed-decisions", "Share of other rows whose decision changes.", "0.2"),
+    _limit("--max-membership", "Distance of the membership test's AUC from 0.5.", "0.1"),
+    _limit("--max-drift", "Movement of predictions, over all requests.", "0.2"),
+    _limit("--max-forgotten-share", "Share of training rows forgotten, over all requests.", "0.5"),
+    _limit("--cutoff", "Probability above which the second of two classes is decided.", "0.5"),
+    click.option("--strict", is_flag=True, help="Exit 3 unless the verdict is passed or failed."),
+    click.option("--report", type=PATH, metavar="FILE", help="Write a report, as .json or .html."),
+)

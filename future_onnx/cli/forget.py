@@ -1,0 +1,114 @@
+"""`future-onnx forget`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from future_onnx.cli import options
+from future_onnx.cli.display import progress_bar, say, show_evidence, show_json, show_notices, show_table
+
+if TYPE_CHECKING:
+    from future_onnx.jobs.publish import Published
+
+_KNOWLEDGE = {
+    "all": "all retained rows ({:,})",
+    "sample": "a sample of the retained rows ({:,})",
+    "none": "the forget rows alone",
+}
+_TUNING = {
+    "sigma": (float, "Steepness of the soft gates."),
+    "tau": (float, "Inverse temperature of the prediction."),
+    "alpha": (float, "Weight of cross-entropy on retained rows."),
+    "beta": (float, "Weight of the forget rows' term."),
+    "steps": (int, "Gradient steps."),
+    "batch-size": (int, "Rows in a step."),
+    "learning-rate": (float, "Size of a step."),
+}
+_tuning = options.together(
+    *(click.option(f"--{name}", type=kind, help=text) for name, (kind, text) in _TUNING.items())
+)
+
+
+@click.command("forget")
+@click.argument("model", type=options.PATH)
+@options.request
+@click.option("--holdout", **options.ROWS, help="Labelled rows that the model never saw, for a verdict.")
+@options.binding
+@click.option("-o", "--output", type=options.PATH, help="Where to write.  [default: MODEL.unlearned.onnx]")
+@options.force
+@click.option("--dry-run", is_flag=True, help="Do everything but write the model.")
+@click.option(
+    "--request-id", metavar="TICKET", help="Kept in the model, so that a retry is not applied twice."
+)
+@options.gates
+@click.option(
+    "--method", type=click.Choice(["calibrated", "future"]),
+    help="Aim at what retraining would give, or follow the paper.  [default: calibrated]",
+)  # fmt: skip
+@click.option("--edit", type=click.Choice(["all", "thresholds"]), help="What may change.  [default: all]")
+@_tuning
+@options.seed
+@options.threads
+@options.as_json
+def command(model: Path, as_json: bool, **arguments: Any) -> None:
+    """Make MODEL forget training rows, and write the result beside it.
+
+    MODEL is an ONNX file, a Treelite checkpoint, or an MLflow or Triton model folder. ROWS is a CSV, TSV or
+    Parquet table, or - for standard input.
+
+    \b
+      future-onnx forget model.onnx --forget rows.csv --retain rest.csv --holdout test.csv
+      future-onnx forget model.onnx --data train.parquet --id-column customer_id --forget-ids ids.txt
+    """
+    if arguments["forget"] is None and arguments["forget_ids"] is None:
+        raise click.UsageError("Say what to forget, with --forget ROWS or --forget-ids FILE.")
+    with progress_bar() as on_progress:
+        from future_onnx.jobs.publish import forget_and_publish
+
+        published = forget_and_publish(model, on_progress=on_progress, **options.given(arguments))
+    show_notices(published.result.notices)
+    if as_json:
+        paths = {"output": published.output, "report": published.report}
+        show_json(published.result.to_dict() | {name: path and str(path) for name, path in paths.items()})
+    else:
+        _show_findings(published)
+        _show_files(published)
+    sys.exit(published.result.exit_code)
+
+
+def _show_findings(published: Published) -> None:
+    result = published.result
+    if not result.findings:
+        say(f"Request {result.request_id} was already applied.")
+        return
+    edits, rows = result.edits, result.evidence.rows
+    knowledge = _KNOWLEDGE[result.knowledge].format(rows["retained"])
+    facts = [
+        ("Columns", str(result.binding)),
+        ("Forget rows", f"{rows['forget']:,}"),
+        (
+            "Method",
+            f"{result.settings.options.method}, with {knowledge}",
+        ),
+        ("Thresholds moved", f"{edits.thresholds_moved:,} of {edits.n_thresholds:,}"),
+        ("Leaves changed", f"{edits.leaves_changed:,} of {edits.n_leaves:,}"),
+        ("Nodes removed", f"{edits.nodes_removed:,}"),
+    ]
+    show_table([*facts, *(("Not edited", fitted) for fitted in result.model.fitted_data)])
+    say()
+    show_evidence(result.evidence)
+    say()
+
+
+def _show_files(published: Published) -> None:
+    result = published.result
+    files = [("Model", str(published.output or "not written"))]
+    if published.report:
+        files.append(("Report", str(published.report)))
+    if published.output and result.status == "edited":
+        files.append(("Supersedes", f"sha256 {result.original.sha256}"))
+    show_table(files)

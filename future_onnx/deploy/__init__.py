@@ -1,0 +1,40 @@
+"""Models as they are deployed: a plain file, an MLflow folder or a Triton folder."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from converters import load
+from converters.errors import BadModel
+from future_onnx.deploy.deployment import Deployment
+from future_onnx.deploy.mlflow import MlflowFolder
+from future_onnx.deploy.triton import TritonFolder, versions_in
+
+if TYPE_CHECKING:
+    from converters.load import ModelSource
+    from converters.model import Model
+
+__all__ = ["Deployment", "locate", "open_model"]
+
+
+def open_model(source: ModelSource | Deployment) -> tuple[Model, Deployment | None]:
+    """Load a model from a file, a folder or memory, and say where on disk it came from."""
+    if isinstance(source, str | os.PathLike):
+        source = locate(Path(source))
+    return (source.model, source) if isinstance(source, Deployment) else (load(source), None)
+
+
+def locate(path: Path) -> Deployment:
+    """Recognise what `path` is, and find the model file in it."""
+    if not path.is_dir():
+        return Deployment(path, path)
+    if (path / "MLmodel").is_file():
+        return MlflowFolder.at(path)
+    if versions_in(path):
+        return TritonFolder.at(path)
+    raise BadModel(
+        f"{path} is a folder with no MLmodel file (MLflow) and no numbered version (Triton). "
+        "Name the model file itself."
+    )

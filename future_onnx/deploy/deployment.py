@@ -1,0 +1,55 @@
+"""Where a model came from, which decides how its successor is written."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from converters import load
+from converters.errors import BadModel
+from converters.model import Model
+from future_onnx.output import check_output, write_file
+
+if TYPE_CHECKING:
+    from future_onnx.tables import Rows
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A plain model file. Subclasses are the folders that serving systems keep around one."""
+
+    versioned: ClassVar[bool] = False  # the default output is served as soon as it appears
+
+    root: Path  # the file, or the folder that a successor stands in for
+    model_file: Path
+    notices: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @cached_property
+    def model(self) -> Model:
+        return load(self.model_file)
+
+    def default_output(self) -> Path:
+        return self.root.with_name(f"{self.root.stem}.unlearned{self.root.suffix}")
+
+    def model_file_in(self, output: Path) -> Path:
+        """Return where `write` puts the model."""
+        return output / self.model_file.relative_to(self.root)
+
+    def without(self, forgotten: "Rows") -> Self:
+        """Return the deployment less whatever, beside the model, holds one of these rows."""
+        return self
+
+    def check_output(self, output: Path, force: bool) -> None:
+        """Raise OutputError unless `write` could succeed. Only a file may replace a file."""
+        check_output(output, force and self.root == self.model_file)
+
+    def write(self, output: Path, model: Model, force: bool) -> None:
+        """Write `model` to `output` atomically, in the same layout."""
+        write_file(output, model.data, force)
+
+
+def member(folder: Path, name: object, named_in: Path) -> Path:
+    """Return the file that a folder's own settings name, which must lie inside that folder."""
+    if not isinstance(name, str) or not name or PurePath(name).is_absolute() or ".." in PurePath(name).parts:
+        raise BadModel(f"{named_in} does not name a file inside its own folder. Save the model again.")
+    return folder / name

@@ -1,0 +1,43 @@
+"""A model in another format."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from converters.convert import Target
+from converters.convert import convert as convert_file
+from converters.kernels import thread_limit
+from future_onnx.deploy import locate
+from future_onnx.errors import BadUsage
+from future_onnx.jobs.settings import check_count
+from future_onnx.output import write_file
+
+if TYPE_CHECKING:
+    from converters.load import ModelSource
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A file whose runtime scored it as the source's runtime scored the source."""
+
+    format: Target
+    data: bytes = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Write the file atomically, and return where."""
+        write_file(Path(path), self.data, force)
+        return Path(path)
+
+
+def convert(model: ModelSource, to: Target, *, threads: int | None = None) -> Conversion:
+    """Convert ONNX, Treelite, XGBoost's JSON or UBJSON, or LightGBM's text, to "onnx" or "treelite"."""
+    check_count("threads", threads)
+    if to not in ("onnx", "treelite"):
+        raise BadUsage("to must be onnx or treelite.")
+    if isinstance(model, str | os.PathLike):
+        model = locate(Path(model)).model_file
+    with thread_limit(threads):
+        return Conversion(to, convert_file(model, to))

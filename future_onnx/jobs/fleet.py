@@ -1,0 +1,174 @@
+"""One request, applied to every model that a manifest lists."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from converters.ensemble import Flags
+from converters.kernels import n_threads
+from future_onnx.deploy.executors import LocalProcesses, dask_cluster
+from future_onnx.deploy.manifest import Member, read_manifest
+from future_onnx.errors import BadData, BadUsage, ClusterError, describe
+from future_onnx.evidence import History
+from future_onnx.jobs.forget_result import Status
+from future_onnx.jobs.publish import forget_and_publish
+from future_onnx.jobs.settings import Settings, check_count
+from future_onnx.jobs.stages import OnProgress
+from future_onnx.tables import NoIdMatches
+
+Answer = TypeVar("Answer")
+
+_NOT_SETTINGS = ("data", "holdout", "forget_ids", "request_id", "output", "report", "strict")
+_EXIT_CODES = {"error": 2, "gate_failed": 1, "inconclusive": 3}  # worst first
+_LOST = "Its worker died, perhaps for lack of memory. Run the fleet again, with fewer workers."
+
+
+@dataclass(frozen=True)
+class ModelOutcome:
+    """What became of one model. It is all that a worker sends back, and holds no id."""
+
+    name: str
+    status: Status | Literal["not_in_model", "error"]
+    rows: int = 0
+    verdict: str | None = None
+    output: str | None = None
+    report: str | None = None
+    superseded_sha256: str | None = None
+    code: str | None = None  # of an error
+    message: str = ""
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FleetResult:
+    request_id: str
+    models: tuple[ModelOutcome, ...]  # in the manifest's order
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(model.status for model in self.models))
+
+    @property
+    def exit_code(self) -> int:
+        return next((code for status, code in _EXIT_CODES.items() if status in self.counts), 0)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result in JSON's types."""
+        return {"counts": self.counts, **asdict(self)}
+
+
+def fleet(
+    manifest: str | os.PathLike[str],
+    *,
+    forget_ids: str | os.PathLike[str] | None = None,
+    request_id: str | None = None,
+    allow_unmatched: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    on_progress: OnProgress | None = None,
+) -> FleetResult:
+    """Apply one list of ids to each model of a TOML manifest, and write those that pass their gates.
+
+    One model's failure is an outcome, and the others go on. Work runs on the Dask cluster at `scheduler`,
+    or else on `workers` new processes, so a script must call this under `if __name__ == "__main__":`.
+    """
+    check_count("workers", workers)
+    overrides = {"forget_ids": forget_ids and str(Path(forget_ids).absolute()), "request_id": request_id}
+    members = read_manifest(Path(manifest), {key: value for key, value in overrides.items() if value})
+    _check(members)
+    n_workers = min(workers or n_threads(), len(members))
+    threads = None if scheduler else max(1, n_threads() // n_workers)
+    apply = partial(_apply, force=force, dry_run=dry_run, threads=threads)
+
+    outcomes: dict[str, ModelOutcome] = {}
+    with dask_cluster(scheduler) if scheduler else LocalProcesses(n_workers) as executor:
+        if not allow_unmatched:
+            _check_ids([matched for _, matched in _run(executor, _match, members)])
+        for member, outcome in _run(executor, apply, members):
+            outcomes[member.name] = outcome or _failure(member, ClusterError(_LOST))
+            if on_progress:
+                on_progress(f"{len(outcomes)} of {len(members)} models", len(outcomes) / len(members))
+    return FleetResult(members[0].arguments["request_id"], tuple(outcomes[m.name] for m in members))
+
+
+def _run(
+    executor: Executor, task: Callable[[Member], Answer], members: list[Member]
+) -> Iterator[tuple[Member, Answer | None]]:
+    """Yield answers as they come. Tasks catch their own errors, so None means that a worker was lost."""
+    running = {executor.submit(task, member): member for member in members}
+    for future in as_completed(running):
+        yield running[future], None if future.cancelled() or future.exception() else future.result()
+
+
+def _check(members: list[Member]) -> None:
+    """Refuse a misspelt setting, or two models that would write to one place, before any work."""
+    History().has(members[0].arguments["request_id"])
+    writers: dict[str, str] = {}
+    for member in members:
+        try:
+            _settings(member)
+        except BadUsage as error:
+            raise BadUsage(f"{member.name}: {error}") from None
+        for path in filter(
+            None, [member.arguments.get("output", member.path), member.arguments.get("report")]
+        ):
+            if (other := writers.setdefault(os.path.realpath(path), member.name)) != member.name:
+                raise BadUsage(f"{other} and {member.name} would write to the same place. Give each its own.")
+
+
+def _settings(member: Member) -> Settings:
+    return Settings.parse(**{k: v for k, v in member.arguments.items() if k not in _NOT_SETTINGS})
+
+
+def _match(member: Member) -> Flags | None:
+    """Return (ids,) whether the member's table has each id, or None if it cannot be read."""
+    from future_onnx.tables import match_ids
+
+    try:
+        return match_ids(member.arguments["data"], member.arguments["forget_ids"], _settings(member).tables)
+    except Exception:  # A Dask worker would log it, and another library's message may quote a cell.
+        return None
+
+
+def _check_ids(matches: list[Flags | None]) -> None:
+    """Stop at an id that no table has. Once a request is recorded as applied, its typo cannot be mended."""
+    known = [matched for matched in matches if matched is not None]
+    if len(known) < len(matches):  # The id may be in the table that failed, which its model will report.
+        return
+    if n_unmatched := int((~np.any(known, axis=0)).sum()):
+        raise BadData(
+            f"{n_unmatched:,} of the {len(known[0]):,} ids are in no model's table, so nothing was changed. "
+            "Correct them, or pass --allow-unmatched if they were never used for training or are purged."
+        )
+
+
+def _apply(member: Member, **shared: Any) -> ModelOutcome:
+    try:
+        published = forget_and_publish(member.path, **member.arguments | shared | {"allow_unmatched": True})
+    except NoIdMatches:
+        return ModelOutcome(member.name, "not_in_model")
+    except Exception as error:
+        return _failure(member, error)
+    result = published.result
+    output, report = (path and str(path) for path in (published.output, published.report))
+    if not result.findings:
+        return ModelOutcome(member.name, result.status, output=output)
+    evidence = result.evidence
+    return ModelOutcome(
+        member.name, result.status, evidence.rows["forget"], evidence.verdict, output, report,
+        superseded_sha256=output and result.original.sha256, message=evidence.summary, notices=result.notices,
+    )  # fmt: skip
+
+
+def _failure(member: Member, error: Exception) -> ModelOutcome:
+    code, message = describe(error)
+    return ModelOutcome(member.name, "error", code=code, message=message)

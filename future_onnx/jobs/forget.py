@@ -1,0 +1,126 @@
+"""The main job: a model and rows in, a checked model that has forgotten them out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from converters import load
+from converters.ensemble import Ensemble, Floats
+from converters.kernels import thread_limit
+from converters.model import Columns, Model
+from future_onnx.deploy import Deployment, open_model
+from future_onnx.evidence import History, assess, count_edits
+from future_onnx.jobs.forget_result import Findings, ForgetResult
+from future_onnx.jobs.settings import GatesSource, Settings, check_count
+from future_onnx.jobs.stages import OnProgress, Stages, in_background
+from future_onnx.tables import Request, Rows, Source, read_request
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Examples, Knowledge, Options
+
+if TYPE_CHECKING:
+    from converters.load import ModelSource
+
+_MOST_CHECKED_ROWS, _FEWEST_CHECKED_ROWS = 256, 16  # of each group
+_CHECKED_PATHS = 200_000  # rows times trees, which bounds the runtime's work on models with many trees
+
+
+def forget(
+    model: ModelSource | Deployment,
+    forget: Source = None,
+    retain: Source = None,
+    *,
+    holdout: Source = None,
+    data: Source = None,
+    forget_ids: Source = None,
+    request_id: str | None = None,
+    gates: GatesSource = None,
+    strict: bool = False,
+    threads: int | None = None,
+    on_progress: OnProgress | None = None,
+    **keywords: Any,
+) -> ForgetResult:
+    """Make `model` forget training rows. Nothing is written, or changed, until the result's `save`.
+
+    `model` is a file, an MLflow or Triton folder, bytes, an `onnx.ModelProto` or a `treelite.Model`. Rows
+    are a path, a data frame, an array or an (X, y) pair. Give `forget` and what you have of `retain`, or
+    give the training table as `data` with `forget_ids` and `id_column`. `holdout` rows, which the model
+    never saw, are needed for a verdict. `keywords` are the fields of `Options`, `TableOptions` and `Gates`.
+    """
+    check_count("threads", threads)
+    settings, stage = Settings.parse(gates, **keywords), Stages(on_progress)
+    seed = settings.options.seed
+    with thread_limit(threads):
+        with stage("load"):
+            original, deployment = open_model(model)
+            history = History.parse(original.history)
+        result = ForgetResult(original, original, deployment, request_id, settings, strict, stage.seconds)
+        if history.has(request_id):
+            return result
+        in_background(lambda: original.sha256)
+
+        with stage("read"):
+            request = read_request(
+                original, forget=forget, retain=retain, holdout=holdout, data=data, forget_ids=forget_ids,
+                options=settings.tables, seed=seed,
+            )  # fmt: skip
+            deployment = deployment and deployment.without(request.forget)
+            checked = _rows_to_check(request, seed)
+        await_verified = in_background(lambda: original.verify(checked))
+        with stage("unlearn"):
+            edited, knowledge, anchors = _unlearn_each(original, request, settings.options, stage)
+        with stage("patch"):
+            edits, patched = count_edits(original.ensembles, edited), None
+            if edits.any:
+                history = history.after(
+                    original, edited, request_id=request_id, knowledge=knowledge, anchors=anchors,
+                    n_rows=request.forget.n_total, n_retained=request.retain.n_total if request.retain else 0,
+                )  # fmt: skip
+                patched = original.patch(edited, history.dumps())
+        with stage("validate"):
+            await_verified()
+            candidate = _reload(patched, edited, checked) if patched else original
+        with stage("assess"):
+            rows = request.forget, request.retain, request.holdout
+            evidence = assess(original, candidate, *rows, gates=settings.gates, anchors=anchors, seed=seed)
+    findings = Findings(request.binding, knowledge, edits, evidence, request.n_unmatched, request.notices)
+    return replace(result, model=candidate, deployment=deployment, findings=findings)
+
+
+def _unlearn_each(
+    model: Model, request: Request, options: Options, stage: Stages
+) -> tuple[list[Ensemble], Knowledge, Floats]:
+    """Return the edited ensembles, the least that was known of any, and rows that were held still."""
+    forget, retain = _examples(request.forget), _examples(request.retain) if request.retain else None
+
+    def report(n_done: int, share: float) -> None:
+        stage.advance("unlearn", (n_done + share) / len(model.ensembles))
+
+    outcomes = [
+        unlearn(e, forget, retain, options, partial(report, i)) for i, e in enumerate(model.ensembles)
+    ]
+    least = min(outcomes, key=lambda outcome: ("none", "sample", "all").index(outcome.knowledge))
+    return [outcome.ensemble for outcome in outcomes], least.knowledge, least.anchors
+
+
+def _reload(patched: bytes, edited: list[Ensemble], checked: Columns) -> Model:
+    """Read the bytes that will be written, and check that their runtime scores them as the method meant."""
+    candidate = load(patched)
+    in_background(lambda: candidate.sha256)
+    candidate.verify(checked, edited)
+    return candidate
+
+
+def _examples(rows: Rows) -> Examples:
+    return Examples(rows.features, rows.labels, rows.n_total)
+
+
+def _rows_to_check(request: Request, seed: int) -> Columns:
+    """Return forget rows, which reach the edited nodes, and retained rows, which reach others."""
+    n_trees = sum(ensemble.n_trees for ensemble in request.forget.model.ensembles)
+    n_rows = min(_MOST_CHECKED_ROWS, max(_FEWEST_CHECKED_ROWS, _CHECKED_PATHS // n_trees))
+    groups = [rows.sample(n_rows, seed) for rows in (request.forget, request.retain) if rows is not None]
+    return [np.concatenate(parts) for parts in zip(*(rows.columns for rows in groups), strict=False)]

@@ -1,0 +1,134 @@
+"""What `forget` gives back."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from converters.model import Model
+from future_onnx.deploy import Deployment
+from future_onnx.errors import BadUsage, GateFailed
+from future_onnx.evidence import Edits, Evidence, Report, build_report
+from future_onnx.jobs.settings import Settings
+from future_onnx.jobs.stages import Stage
+from future_onnx.output import write_file
+
+if TYPE_CHECKING:
+    from future_onnx.tables import Binding
+    from future_onnx.unlearn.options import Knowledge
+
+Status = Literal["edited", "unchanged", "already_applied", "gate_failed", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What one run saw and did."""
+
+    binding: Binding
+    knowledge: Knowledge
+    edits: Edits
+    evidence: Evidence
+    n_unmatched: int  # ids, or forget rows, that the training table lacks
+    table_notices: tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class ForgetResult:
+    """An edited model and the evidence on it. It holds no rows."""
+
+    original: Model
+    model: Model  # as reloaded from `data`
+    deployment: Deployment | None  # None for a model that was given in memory
+    request_id: str | None
+    settings: Settings
+    strict: bool
+    seconds: dict[Stage, float] = field(compare=False)
+    findings: Findings | None = None  # None if the request had already been applied
+
+    def __repr__(self) -> str:
+        verdict = self.findings and self.findings.evidence.verdict
+        return f"ForgetResult(status={self.status!r}, verdict={verdict!r})"
+
+    @property
+    def data(self) -> bytes:
+        """The edited file, whatever the verdict."""
+        return self.model.data
+
+    @property
+    def exit_code(self) -> int:
+        """0 if the model may be saved, 1 for a failed gate, 3 for no firm verdict under `strict`."""
+        return self.findings.evidence.exit_code(self.strict) if self.findings else 0
+
+    @property
+    def status(self) -> Status:
+        if not self.findings:
+            return "already_applied"
+        if self.exit_code:
+            return "gate_failed" if self.exit_code == 1 else "inconclusive"
+        return "edited" if self.findings.edits.any else "unchanged"
+
+    @property
+    def evidence(self) -> Evidence:
+        return self._found.evidence
+
+    @property
+    def edits(self) -> Edits:
+        return self._found.edits
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self._found.knowledge
+
+    @property
+    def binding(self) -> Binding:
+        return self._found.binding
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        if not self.findings:
+            return ()
+        deployed = self.deployment.notices if self.deployment else ()
+        return (*self.original.notices, *self.findings.table_notices, *deployed)
+
+    def save(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Path:
+        """Write the model atomically, by default beside its source and in the same layout. Return where."""
+        if self.exit_code:
+            raise GateFailed(f"The model was not saved. {self.evidence.summary}")
+        if self.deployment:
+            output = self.deployment.default_output() if path is None else Path(path)
+            self.deployment.write(output, self.model, force)
+        elif path is None:
+            raise BadUsage("The model did not come from a file, so `save` needs a path.")
+        else:
+            write_file(output := Path(path), self.data, force)
+        return output
+
+    def report(self, *, written: bool = False) -> Report:
+        """Return the record for a privacy officer. `written` says whether the model was saved."""
+        return build_report(
+            "forget", self.evidence, self.original, self.model, gates=self.settings.gates,
+            settings=self.settings.record() | {"knowledge": self.knowledge, "strict": self.strict},
+            edits=self.edits, request_id=self.request_id, written=written,
+            notices=(f"Columns: {self.binding}", *self.notices),
+        )  # fmt: skip
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result in JSON's types."""
+        record: dict[str, Any] = {"status": self.status, "request_id": self.request_id}
+        if self.findings:
+            record |= {"method": self.settings.options.method, **asdict(self.findings)}
+            del record["table_notices"]
+            record["not_edited"] = self.model.fitted_data
+        return record | {
+            "notices": self.notices,
+            "sha256": {"original": self.original.sha256, "result": self.model.sha256},
+            "seconds": {stage: round(seconds, 4) for stage, seconds in self.seconds.items()},
+        }
+
+    @property
+    def _found(self) -> Findings:
+        if not self.findings:
+            raise BadUsage("This request had already been applied, so nothing was measured. Check `status`.")
+        return self.findings

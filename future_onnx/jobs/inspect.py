@@ -1,0 +1,89 @@
+"""What a model file holds. It needs no rows."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from converters.errors import FutureOnnxError
+from converters.model import Model, Task
+from future_onnx.deploy import open_model
+from future_onnx.evidence import History
+from future_onnx.jobs.stages import in_background
+
+if TYPE_CHECKING:
+    from converters.load import ModelSource
+
+_BLANK = {"float": np.zeros(1), "integer": np.zeros(1, np.int64), "text": np.array([""], object)}
+
+
+@dataclass(frozen=True)
+class Column:
+    """An input that rows must supply."""
+
+    name: str | None
+    kind: str  # float, integer or text
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format: str
+    task: Task
+    classes: tuple[int | str, ...]
+    inputs: tuple[Column, ...]
+    open_width: bool  # the file declares no width, so rows may have further columns
+    n_ensembles: int
+    n_trees: int
+    n_nodes: int
+    depth: int
+    n_thresholds: int  # can be moved
+    n_leaves: int  # can be changed
+    n_category_tests: int  # stay as they are, unless their branch is deleted
+    fitted_data: tuple[str, ...]  # other things learnt from rows, which may describe a person
+    notices: tuple[str, ...]
+    history: History
+    sha256: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result in JSON's types."""
+        return asdict(self)
+
+
+def inspect(model: ModelSource) -> Inspection:
+    """Describe `model`, or raise the error with which `forget` would refuse it."""
+    loaded, _ = open_model(model)
+    in_background(lambda: loaded.sha256)
+    _try_runtime(loaded)
+    ensembles = loaded.ensembles
+    n_nodes = sum(e.n_nodes for e in ensembles)
+    n_thresholds = sum(int(e.has_threshold.sum()) for e in ensembles)
+    n_leaves = sum(int(e.is_leaf.sum()) for e in ensembles)
+    return Inspection(
+        format=loaded.format,
+        task=loaded.task,
+        classes=loaded.classes,
+        inputs=tuple(Column(column.name, column.kind) for column in loaded.inputs if column.used),
+        open_width=loaded.open_width,
+        n_ensembles=len(ensembles),
+        n_trees=sum(e.n_trees for e in ensembles),
+        n_nodes=n_nodes,
+        depth=max(int(e.depth.max()) for e in ensembles),
+        n_thresholds=n_thresholds,
+        n_leaves=n_leaves,
+        n_category_tests=n_nodes - n_thresholds - n_leaves,
+        fitted_data=loaded.fitted_data,
+        notices=loaded.notices,
+        history=History.parse(loaded.history),
+        sha256=loaded.sha256,
+    )
+
+
+def _try_runtime(model: Model) -> None:
+    """Some faults show only when the runtime loads the file, so score one made-up row."""
+    try:
+        model.verify([_BLANK[column.kind] for column in model.inputs])
+    except FutureOnnxError as error:
+        if type(error) is not FutureOnnxError:  # That alone means an encoder disliked the row.
+            raise

@@ -1,0 +1,65 @@
+"""A model's predictions from its own runtime, chiefly to check that columns are bound as intended."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Floats
+from converters.kernels import thread_limit
+from future_onnx.deploy import open_model
+from future_onnx.jobs.settings import Settings, check_count
+from future_onnx.tables import Binding, Source, read_rows
+from future_onnx.text import as_cell
+
+if TYPE_CHECKING:
+    from converters.load import ModelSource
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One prediction for each row, in order."""
+
+    scores: Floats = field(repr=False)  # (rows, classes) probabilities or (rows, 1) values
+    labels: NDArray[Any] | None = field(repr=False)  # (rows,) of `classes`; None for regression
+    classes: tuple[int | str, ...]
+    binding: Binding
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the result in JSON's types, with null for a score that is not finite."""
+        return {
+            "classes": self.classes,
+            "binding": asdict(self.binding),
+            "labels": None if self.labels is None else self.labels.tolist(),
+            "scores": np.where(np.isfinite(self.scores), self.scores, np.array(None)).tolist(),
+        }
+
+    def to_csv(self) -> str:
+        """Return a table that is safe in a terminal and in a spreadsheet."""
+        import polars as pl
+
+        # A single-precision runtime's 0.3 should not be printed as 0.30000001192092896.
+        with np.errstate(over="ignore"):
+            single = self.scores.astype(np.float32)
+        scores = single if np.array_equal(single, self.scores) else self.scores
+        if self.labels is None:
+            return pl.DataFrame({"prediction": scores[:, 0]}).write_csv()
+        cells = {str(name): as_cell(str(name)) for name in self.classes}
+        labels = pl.Series(self.labels.astype(str)).replace(cells)
+        columns = dict(zip((as_cell(f"probability_{name}") for name in cells), scores.T, strict=True))
+        return pl.DataFrame({"prediction": labels, **columns}).write_csv()
+
+
+def predict(model: ModelSource, rows: Source, *, threads: int | None = None, **keywords: Any) -> Predictions:
+    """Score `rows` in onnxruntime or Treelite. `keywords` are the fields of `TableOptions`."""
+    check_count("threads", threads)
+    options = Settings.parse(**keywords).tables
+    with thread_limit(threads):
+        loaded, _ = open_model(model)
+        table, binding = read_rows(loaded, rows, options)
+        predicted = loaded.predict(table.columns)
+    labels = None if predicted.decisions is None else np.array(loaded.classes)[predicted.decisions]
+    return Predictions(predicted.scores, labels, loaded.classes, binding)
