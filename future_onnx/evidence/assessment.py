@@ -137,7 +137,8 @@ def _audit(
     columns = [np.concatenate(pair) for pair in zip(forget.columns, holdout.columns, strict=False)]
     labels = None if forget.labels is None else np.concatenate([forget.labels, holdout.labels])
     run = partial(by_runtime, columns=columns, original=original, forgotten=forget.labels)
-    rows = Scored(bool(original.classes), labels, run(original), run(candidate), retrained and run(retrained))
+    predictions = [run(model) for model in (original, candidate, retrained) if model]
+    rows = Scored(bool(original.classes), labels, *predictions)
     matching = match(rows, len(forget))
 
     gone = whole_classes(original, forget.labels, None if retain is None else retain.labels, holdout.labels)

@@ -1,6 +1,5 @@
 """The record of requests that a model carries in its own metadata, and the budget that they spend."""
 
-import hashlib
 import json
 import math
 from collections.abc import Sequence
@@ -103,7 +102,7 @@ class History:
             scored = Scored.by_trees(model, edited, rows)
             drift = float(f"{scored.movement(scored.before, scored.after):.2g}")
         return History(
-            (*self.requests, Entry(request_id, n_rows, n_retained, knowledge, drift, sha256(model)))
+            (*self.requests, Entry(request_id, n_rows, n_retained, knowledge, drift, model.sha256))
         )
 
     def check(self, gates: Gates) -> list[Check]:
@@ -127,10 +126,6 @@ class History:
                 Check("requests", "failed", "budget_spent", finding, len(self.requests), MOST_REQUESTS)
             )
         return checks
-
-
-def sha256(model: Model) -> str:
-    return hashlib.sha256(model.data).hexdigest()
 
 
 def _spent(gate: str, is_over: bool, finding: str, value: float, limit: float) -> Check:

@@ -14,8 +14,8 @@ _LEAST_SURPRISE = np.log(1e4)  # odds against a class being so crowded by chance
 
 
 def has_like_features(model: Model, features: Floats, matching: Matching) -> bool:
-    """Test each of the most used (rows, features) columns, within strata. A backdoor's trigger fails this."""
-    if matching.n_forget < _LEAST_MATCHED * matching.is_forget.sum():
+    """Compare the most used (rows, features) columns within strata. A backdoor's trigger fails this."""
+    if matching.n_forget <= _LEAST_MATCHED * matching.is_forget.sum():
         return False
     uses = sum(np.bincount(e.feature[~e.is_leaf], minlength=features.shape[1]) for e in model.ensembles)
     tested = np.argsort(-uses, kind="stable")[: min(_MOST_FEATURES, np.count_nonzero(uses))]

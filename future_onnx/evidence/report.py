@@ -14,7 +14,7 @@ from future_onnx.errors import BadData, BadUsage, OutputError
 from future_onnx.evidence.edits import Edits
 from future_onnx.evidence.findings import Evidence
 from future_onnx.evidence.gates import Gates
-from future_onnx.evidence.history import History, sha256
+from future_onnx.evidence.history import History
 from future_onnx.evidence.statistics import LEVEL, TEST_LEVEL
 
 VERSION = 1
@@ -127,7 +127,7 @@ def _check_version(version: int, path: str | os.PathLike[str]) -> None:
 
 def _describe(model: Model) -> dict[str, str | int]:
     return {
-        "sha256": sha256(model),
+        "sha256": model.sha256,
         "bytes": len(model.data),
         "format": model.format,
         "task": model.task,

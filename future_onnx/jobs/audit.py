@@ -12,7 +12,7 @@ from future_onnx.deploy import open_model
 from future_onnx.errors import BadUsage
 from future_onnx.evidence import Evidence, History, Report, assess, build_report, check_report_path
 from future_onnx.evidence.edits import count_edits, have_same_shape
-from future_onnx.jobs.settings import GatesSource, Settings, check_threads
+from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.output import check_distinct, check_output, write_file
 from future_onnx.tables import Binding, Source, read_request
 
@@ -50,7 +50,7 @@ def audit(
 
     `holdout` holds labelled rows that neither model saw. `keywords` are fields of `Gates` and `TableOptions`.
     """
-    check_threads(threads)
+    check_count("threads", threads)
     settings = Settings.parse(gates, seed=seed, **keywords)
     if holdout is None:
         raise BadUsage("An audit needs rows that neither model trained on. Give them with --holdout.")

@@ -1,4 +1,4 @@
-"""Requests with a known right answer. `python -m tests.evidence.trials` prints the error rates in the docs."""
+"""Requests with a known right answer. `python -m tests.evidence.trials` prints the docs' error rates."""
 
 from collections import Counter
 from dataclasses import dataclass
