@@ -33,14 +33,15 @@ _SIGNATURES: dict[Format, bytes] = {
     "xgboost-ubj": rb"\{[LlIUi].*\x07learner",
     "lightgbm": rb"tree\r?\nversion=",
 }
+# gzip, bzip2, xz, lzma, zstd, lz4, zlib and zip
+_COMPRESSED = rb"\x1f\x8b|BZh\d|\xfd7zXZ|]\0\0|\x28\xb5\x2f\xfd|\x04\x22M\x18|x[\x01\x5e\x9c\xda]|PK\x03\x04"
 _REFUSALS = {
     rb"....ORTM": "This is an .ort file, which cannot be edited. Use the .onnx file that it was made from, "
     "then convert the result to .ort again.",
     rb"\x80[\x02-\x05]|c[\w.]+\n\w+\n": "This is a pickle or joblib file, which is never loaded because it "
     f"can run code. {_EXPORT}.",
-    rb"\x1f\x8b|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|\x78[\x01\x5e\x9c\xda]|PK\x03\x04": "This "
-    "is a compressed file or an archive. Unpack it if it holds an ONNX or Treelite model. If it is a "
-    "compressed pickle or joblib file, which is never loaded, export the model to one of those formats.",
+    _COMPRESSED: "This is a compressed file or an archive. Unpack it if it holds an ONNX or Treelite model. "
+    "If it is a pickle or joblib file, which is never loaded, export the model to one of those formats.",
     rb"CBM1": 'This is a native CatBoost model. Export it with save_model(path, format="onnx").',
     rb"binf": "This is an XGBoost model in the old binary format. Save it as JSON with XGBoost, then run "
     "`future-onnx convert`.",

@@ -14,16 +14,18 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from converters.ensemble import Indices
-from converters.errors import UnsupportedModel
 from converters.structure import check_size, corrupt, offsets_of
+from converters.treelite.cursor import LENGTH, PRECISIONS, Cursor
 
-PRECISIONS: dict[int, type[np.floating]] = {2: np.float32, 3: np.float64}
 STATISTICS = tuple(
     name + suffix for name in ("data_count", "sum_hess", "gain") for suffix in ("", "_present")
 )
 LISTS = ("leaf_vector", "category_list")  # a node owns the span from its `_begin` to its `_end`
 
-_LENGTH = struct.Struct("<Q")
+# Ours, in the header's attributes.
+HISTORY_KEY = "future_onnx.history"
+CLASSES_KEY = "future_onnx.classes"  # the labels of a converted model, for which Treelite has no field
+
 _TREE_START = struct.Struct("<iB")  # nodes; whether any test is categorical
 
 
@@ -94,72 +96,27 @@ class Checkpoint:
     offsets: dict[str, Indices]  # (trees + 1,) where each tree starts in each field
 
 
-class Cursor:
-    """Reads a file from front to back, and never past its end."""
-
-    def __init__(self, data: bytes) -> None:
-        self._view = memoryview(data)
-        self._position = 0
-
-    @property
-    def remaining(self) -> int:
-        return len(self._view) - self._position
-
-    def take(self, n_bytes: int) -> memoryview:
-        start = self._position
-        self._position += n_bytes
-        if self._position > len(self._view):
-            raise corrupt("it is cut short, or a length in it is wrong")
-        return self._view[start : self._position]
-
-    def scalars(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.take(struct.calcsize(layout)))
-
-    def items(self, item_size: int) -> memoryview:
-        """Return the bytes of an array that follows its length."""
-        return self.take(_LENGTH.unpack(self.take(8))[0] * item_size)
-
-    def precision(self) -> type[np.floating]:
-        threshold_type, leaf_type = self.scalars("<BB")
-        if threshold_type != leaf_type or threshold_type not in PRECISIONS:
-            raise corrupt("its thresholds and leaves are not both float32 or both float64")
-        return PRECISIONS[threshold_type]
-
-    def no_extensions(self, n_slots: int) -> None:
-        if self.take(4 * n_slots) != bytes(4 * n_slots):
-            raise UnsupportedModel(
-                "The checkpoint is corrupt, or has extension fields, whose contents are unknown and may "
-                "describe training rows. Loading and saving it with Treelite drops such fields."
-            )
-
-    def finish(self) -> None:
-        if self.remaining:
-            raise corrupt(f"{self.remaining:,} bytes follow the last tree")
-
-
 def decode(data: bytes) -> Checkpoint:
     """Parse a version 4 checkpoint, in which every array has the length that its tree calls for."""
     cursor = Cursor(data)
     header = _decode_header(cursor)
     types = field_types(header.precision)
-    parts: dict[str, list[memoryview]] = {name: [] for name in types}
-    steps = [(parts[name].append, dtype.itemsize) for name, dtype in types.items()]
-    sizes = []
+    item_sizes = [dtype.itemsize for dtype in types.values()]
+    buffers = [bytearray() for _ in types]
+    sizes, counts = [], []
     for _ in range(len(header.class_id)):
         sizes.append(_TREE_START.unpack(cursor.take(_TREE_START.size))[0])
-        for append, item_size in steps:
-            append(cursor.items(item_size))
+        counts += cursor.append_arrays(buffers, item_sizes)
         cursor.no_extensions(2)
     cursor.finish()
+    check_size(n_nodes=sum(sizes))
 
     fields, offsets, n_nodes = {}, {}, np.array(sizes)
-    for name, dtype in types.items():
-        lengths = np.array(list(map(len, parts[name]))) // dtype.itemsize
+    for name, buffer, lengths in zip(types, buffers, np.reshape(counts, (-1, len(types))).T, strict=True):
         is_sound = (lengths == n_nodes) | ((lengths == 0) & (name in STATISTICS))
         if name not in LISTS and not is_sound.all():
             raise corrupt(f"a tree's {name} does not have one entry for each node")
-        fields[name], offsets[name] = np.frombuffer(b"".join(parts[name]), dtype), offsets_of(lengths)
-    check_size(n_nodes=sum(sizes))
+        fields[name], offsets[name] = np.frombuffer(buffer, types[name]), offsets_of(lengths)
     return Checkpoint(header, fields, offsets)
 
 
@@ -177,7 +134,7 @@ def encode(checkpoint: Checkpoint) -> bytes:
         parts.append(_TREE_START.pack(n_nodes, has_categories[tree]))
         for array, offsets in arrays:
             start, stop = offsets[tree], offsets[tree + 1]
-            parts += _LENGTH.pack(stop - start), array[start:stop]
+            parts += LENGTH.pack(stop - start), array[start:stop]
         parts.append(bytes(8))  # no extension fields
     return b"".join(parts)
 
@@ -207,7 +164,7 @@ def _decode_header(cursor: Cursor) -> Header:
 
 def _encode_header(h: Header) -> bytes:
     def array(values: NDArray[Any], dtype: str) -> bytes:
-        return _LENGTH.pack(len(values)) + values.astype(dtype).tobytes()
+        return LENGTH.pack(len(values)) + values.astype(dtype).tobytes()
 
     def text(value: str) -> bytes:
         return array(np.frombuffer(value.encode(), np.uint8), "u1")

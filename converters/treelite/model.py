@@ -11,12 +11,10 @@ from converters.ensemble import Ensemble, Floats, Link, Split
 from converters.errors import RuntimeMismatch
 from converters.model import Columns, Input, Model, Prediction
 from converters.structure import corrupt
-from converters.treelite.checkpoint import STATISTICS, decode, encode
+from converters.treelite.checkpoint import CLASSES_KEY, HISTORY_KEY, STATISTICS, decode, encode
 from converters.treelite.reader import read_ensemble
 from converters.treelite.versions import as_version_4
 from converters.treelite.writer import apply_edit, is_edit
-
-HISTORY_KEY = "future_onnx.history"
 
 # GTIL takes up to a microsecond for one row in one tree.
 _VERIFIED_CELLS = 200_000
@@ -42,10 +40,10 @@ class TreeliteModel(Model):
         e = self._reading.ensemble
         n_classes = max(2, e.n_outputs) if e.link.classifies else 0
         self.task = "multiclass" if n_classes > 2 else "binary" if n_classes else "regression"
-        self.classes = tuple(range(n_classes))
+        attributes = self._reading.checkpoint.header.attributes
+        self.classes = _read_classes(attributes.get(CLASSES_KEY, list(range(n_classes))), n_classes)
         self.inputs = tuple(Input(None, "float", feature) for feature in range(e.n_features))
         self.ensembles = (e,)
-        attributes = self._reading.checkpoint.header.attributes
         self.history = attributes.get(HISTORY_KEY)
         if not isinstance(self.history, str | None):
             raise corrupt("its record of earlier requests is not text")
@@ -145,7 +143,7 @@ class TreeliteModel(Model):
             )
         if np.any(self.ensembles[0].split >= Split.MEMBER.value):
             fitted_data.append("category codes in the splits")
-        if set(checkpoint.header.attributes) - {HISTORY_KEY}:
+        if set(checkpoint.header.attributes) - {HISTORY_KEY, CLASSES_KEY}:
             fitted_data.append("free-form attributes in the header")
         if self._version_4 is not self._data:
             notices.append(
@@ -155,6 +153,13 @@ class TreeliteModel(Model):
         if self._reading.outputs.is_raw:
             notices.append("The checkpoint returns margins. Its probabilities are taken to be their sigmoid.")
         return tuple(fitted_data), tuple(notices)
+
+
+def _read_classes(labels: Any, n_classes: int) -> tuple[int | str, ...]:
+    is_uniform = isinstance(labels, list) and set(map(type, labels)) in (set(), {int}, {str})
+    if not is_uniform or not len(labels) == len(set(labels)) == n_classes:
+        raise corrupt("it does not have one label for each class")
+    return tuple(labels)
 
 
 def _compare(ours: Floats, theirs: Floats, tolerance: Floats) -> None:

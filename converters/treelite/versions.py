@@ -4,7 +4,7 @@ import numpy as np
 
 from converters.errors import UnsupportedModel
 from converters.structure import check_size, corrupt
-from converters.treelite.checkpoint import Cursor
+from converters.treelite.cursor import Cursor
 
 _NODE_BYTES = {4: 48, 8: 56}  # by the size of a leaf value
 

@@ -1,4 +1,4 @@
-"""From an `Ensemble` to a checkpoint: as an edit of the one it was read from, or as a new one."""
+"""From an `Ensemble` to a checkpoint: as an edit of the one that it was read from."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,0 +1,121 @@
+"""Read any supported file, write the other format, and compare the two in their own runtimes."""
+
+import os
+from typing import Literal
+
+import numpy as np
+
+from converters.convert.native import read_native
+from converters.convert.probes import probe_rows
+from converters.ensemble import Ensemble, Floats, Link
+from converters.errors import RuntimeMismatch, UnsupportedModel
+from converters.load import ModelSource, identify, load, read_bytes
+from converters.model import Model
+from converters.routing import predict, route, sum_leaves
+
+Target = Literal["onnx", "treelite"]
+
+_KEEP_ONNX = "Keep the model as ONNX, which `forget` edits as it is"
+
+
+def convert(source: ModelSource, to: Target) -> bytes:
+    """Return `source` in the format `to`. It may also be XGBoost's JSON or UBJSON, or LightGBM's text."""
+    if to not in ("onnx", "treelite"):
+        raise ValueError(f"the target is 'onnx' or 'treelite', not {to!r}")
+    model, is_native = _read(source)
+    if model.format == to and not is_native:
+        raise UnsupportedModel(f"The model is already in the {to} format. Use it as it is.")
+    ensemble = _only_ensemble(model)
+    precision = np.float32 if to == "onnx" else _input_precision(model)
+    rows = probe_rows(ensemble, len(model.inputs), precision)
+    is_integer = [column.kind == "integer" for column in model.inputs]
+    rows[:, is_integer] = np.nan_to_num(rows[:, is_integer]).round().clip(-(2**24), 2**24)
+    columns = list(rows.T)
+    expected = _bare_predictions(model, rows)
+    if model.format == to:
+        return model.data
+
+    converted = load(_export(model, to, precision))
+    converted = load(converted.patch(converted.ensembles, model.history)) if model.history else converted
+    converted.verify(columns)
+    if not _agree(converted.predict(columns).scores, expected, ensemble, rows):
+        raise RuntimeMismatch(
+            "The converted model does not score as the original does, so nothing was written. "
+            "Keep the original format."
+        )
+    return converted.data
+
+
+def _read(source: ModelSource) -> tuple[Model, bool]:
+    """Return the model, and whether it came from a training library's own format."""
+    if not isinstance(source, str | os.PathLike | bytes | bytearray):
+        return load(source), False
+    data, _ = read_bytes(source)
+    found = identify(data)
+    if found in ("onnx", "treelite"):
+        return load(source), False
+    return load(read_native(data, found)), True
+
+
+def _only_ensemble(model: Model) -> Ensemble:
+    if len(model.ensembles) > 1:
+        raise UnsupportedModel(
+            f"The graph combines {len(model.ensembles)} separate ensembles, and a Treelite checkpoint holds "
+            f"one. {_KEEP_ONNX}."
+        )
+    if model.task == "regression" and model.ensembles[0].n_outputs > 1:
+        raise UnsupportedModel("The model predicts several targets at once. Export one for each target.")
+    if len(model.inputs) != model.ensembles[0].n_features or any(i.kind == "text" for i in model.inputs):
+        raise _preprocesses()
+    return model.ensembles[0]
+
+
+def _preprocesses() -> UnsupportedModel:
+    return UnsupportedModel(
+        "The graph transforms its inputs before the trees, and a Treelite checkpoint holds only trees. "
+        f"{_KEEP_ONNX}, or export the trees without their preprocessing."
+    )
+
+
+def _input_precision(model: Model) -> type[np.floating]:
+    """A graph may compare double inputs with float32 thresholds, so ask what becomes of a double."""
+    tenth = model.features([np.array([0.1])] * len(model.inputs))
+    return np.float64 if np.any(tenth == 0.1) else np.float32
+
+
+def _bare_predictions(model: Model, rows: Floats) -> Floats:
+    """Return the runtime's scores, once sure that they are those of the trees and their link alone."""
+    ensemble, columns = model.ensembles[0], list(rows.T)
+    if not np.array_equal(model.features(columns), rows, equal_nan=True):
+        raise _preprocesses()
+    model.verify(columns)
+    scores = model.predict(columns).scores
+    if not _agree(predict(ensemble, rows), scores, ensemble, rows):
+        raise UnsupportedModel(
+            "The graph changes the trees' scores in a way that a Treelite checkpoint cannot, such as "
+            f"calibration or a vote. {_KEEP_ONNX}."
+        )
+    return scores
+
+
+def _export(model: Model, to: Target, precision: type[np.floating]) -> bytes:
+    if to == "onnx":
+        from converters.onnx.export import export as export_onnx
+
+        return export_onnx(model.ensembles[0], model.classes)
+    from converters.treelite.export import export as export_treelite
+
+    return export_treelite(model.ensembles[0], model.classes, precision)
+
+
+def _agree(scores: Floats, expected: Floats, e: Ensemble, rows: Floats) -> bool:
+    """Compare (rows, classes or 1) predictions, allowing for float32 sums over the trees."""
+    if scores.shape != expected.shape:
+        return False
+    magnitude = np.abs(e.base) + sum_leaves(e, route(e, rows), np.abs(e.value))
+    margin_error = (e.n_trees + 16) * float(np.finfo(np.float32).eps) * magnitude.max(axis=1, keepdims=True)
+    if e.link.classifies:
+        tolerance = margin_error + 1e-6
+    else:
+        tolerance = (margin_error + 1e-6) * np.abs(expected) if e.link is Link.EXP else margin_error
+    return bool(np.all(np.abs(scores - expected) <= tolerance))
