@@ -1,0 +1,119 @@
+"""Formats are told apart by content, and each kind of wrong file has its own remedy."""
+
+import gzip
+import io
+import pickle
+import subprocess
+import sys
+
+import joblib
+import onnx
+import onnxruntime
+import pytest
+import treelite
+
+from converters import load
+from converters.errors import BadModel, UnsupportedModel
+from converters.load import MAX_FILE_BYTES
+from tests.zoo import specimen
+
+ONNX, TREELITE = "forest-binary.onnx", "forest-binary.tl"
+
+
+@pytest.mark.parametrize(("name", "misleading"), [(ONNX, "model.tl"), (TREELITE, "model.onnx")])
+def test_content_decides_and_not_the_name(name, misleading, tmp_path):
+    s, path = specimen(name), tmp_path / misleading
+    path.write_bytes(s.data)
+    for source in (path, str(path), s.data, bytearray(s.data)):
+        model = load(source)
+        assert (model.format, model.data) == (s.format, s.data)
+    assert load(model) is model
+
+
+def test_objects_are_read_and_left_as_they_were():
+    proto = onnx.load_from_string(specimen(ONNX).data)
+    checkpoint = treelite.Model.deserialize_bytes(specimen(TREELITE).data)
+    for source in (proto, checkpoint):
+        model = load(source)
+        assert load(model.patch(model.ensembles, "history")).history == "history"
+    assert proto.SerializeToString() == specimen(ONNX).data
+    assert checkpoint.serialize_bytes() == specimen(TREELITE).data
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("a pickle was loaded",)
+
+
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_pickles_are_never_loaded(protocol):
+    with pytest.raises(UnsupportedModel, match=r"pickle.*never loaded"):
+        load(pickle.dumps(Bomb(), protocol))
+
+
+@pytest.mark.parametrize("compress", [0, 1, 3, 9, ("gzip", 3), ("bz2", 3), ("xz", 3), ("lzma", 3)])
+def test_joblib_files_are_never_loaded(compress):
+    joblib.dump(Bomb(), buffer := io.BytesIO(), compress=compress)
+    with pytest.raises(UnsupportedModel, match=r"joblib.*never loaded"):
+        load(buffer.getvalue())
+
+
+def test_native_files_point_to_convert(tmp_path):
+    booster = specimen("xgboost-binary.tl").fitted.get_booster()
+    for encoding in ("json", "ubj"):
+        with pytest.raises(UnsupportedModel, match=r"XGBoost.*future-onnx convert"):
+            load(booster.save_raw(encoding))
+    text = specimen("lightgbm-binary.tl").fitted.booster_.model_to_string()
+    for newline in ("\n", "\r\n"):
+        with pytest.raises(UnsupportedModel, match=r"LightGBM.*future-onnx convert"):
+            load(text.replace("\n", newline).encode())
+    specimen("catboost-binary.onnx").fitted.save_model(str(tmp_path / "model.cbm"))
+    with pytest.raises(UnsupportedModel, match=r"CatBoost.*onnx"):
+        load(tmp_path / "model.cbm")
+
+
+def test_ort_files_point_to_their_source(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "model.ort")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    onnxruntime.InferenceSession(specimen(ONNX).data, options)
+    with pytest.raises(UnsupportedModel, match=r"\.ort file.*\.onnx file"):
+        load(tmp_path / "model.ort")
+
+
+def test_other_things_that_are_not_models(tmp_path):
+    for source, error, cause in [
+        (b"", BadModel, "empty"),
+        (b"name,label\nsecret,1\n", BadModel, "neither an ONNX model nor"),
+        (b'{"secret": 1}', BadModel, "neither an ONNX model nor"),
+        (b"version https://git-lfs.github.com/spec/v1\n", UnsupportedModel, "git lfs pull"),
+        (gzip.compress(specimen(ONNX).data), UnsupportedModel, "Unpack"),
+        (specimen(ONNX).fitted, UnsupportedModel, "RandomForestClassifier object"),
+        (tmp_path, BadModel, "not a regular file"),
+        (tmp_path / "absent.onnx", BadModel, "No such file"),
+    ]:
+        with pytest.raises(error, match=cause) as refusal:
+            load(source)
+        assert "secret" not in str(refusal.value)
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.tl").open("wb") as file:
+        file.write(specimen(TREELITE).data)
+        file.truncate(MAX_FILE_BYTES + 1)  # sparse
+    with pytest.raises(BadModel, match="the limit for a model"):
+        load(tmp_path / "huge.tl")
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("pass", {"numpy", "onnx", "treelite"}),
+        ("converters.load(sys.argv[1] + '/model.tl')", {"onnx", "onnxruntime", "treelite", "numba"}),
+        ("converters.load(sys.argv[1] + '/model.onnx')", {"treelite"}),
+    ],
+)
+def test_only_what_the_file_needs_is_imported(statement, unwanted, samples):
+    script = f"import sys, converters; {statement}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, samples], text=True, cwd=samples.parent)
+    assert not unwanted & set(modules.split())

@@ -1,0 +1,58 @@
+"""Edits of every model in the zoo, in both formats, come back from the file and from its runtime."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from converters import load
+from converters.routing import score
+from tests.zoo import names, specimen
+
+pytestmark = pytest.mark.parametrize("name", names())
+
+
+def nudged(e, rng):
+    """Move some thresholds and leaves. Leaves keep their sign, and a probability stays one."""
+    moved = e.has_threshold & (rng.random(e.n_nodes) < 0.3)
+    threshold = np.where(moved, e.threshold * rng.uniform(0.7, 1, e.n_nodes), e.threshold)
+    factor = np.where(rng.random(e.n_nodes) < 0.3, rng.uniform(0.5, 1, e.n_nodes), 1)
+    return replace(e, threshold=threshold.astype(e.precision).astype(float), value=e.value * factor[:, None])
+
+
+def pruned(e, rng):
+    """Replace some splits, the first root among them, by one of their children."""
+    heir = np.where(rng.random(e.n_nodes) < 0.5, e.left, e.right)
+    is_cut = ~e.is_leaf & ((rng.random(e.n_nodes) < 0.2) | (np.arange(e.n_nodes) == e.roots[0]))
+    stand_in = np.append(np.where(is_cut, heir, np.arange(e.n_nodes)), -1).astype(np.int32)
+    return replace(e, roots=stand_in[e.roots], left=stand_in[e.left], right=stand_in[e.right])
+
+
+def check_round_trip(s, edit):
+    model, rng = load(s.data), np.random.default_rng(0)
+    edited = [edit(e, rng) for e in model.ensembles]
+    result = load(model.patch(edited))
+    result.verify(s.columns, edited)
+    rows = model.features(s.columns)
+    for original, wanted, written in zip(model.ensembles, edited, result.ensembles, strict=True):
+        assert not np.allclose(score(original, rows), score(wanted, rows))
+        np.testing.assert_allclose(score(written, rows), score(wanted, rows), rtol=1e-5, atol=1e-6)
+        assert written.n_nodes == np.count_nonzero(wanted.depth >= 0)
+    assert (result.task, result.classes, result.inputs) == (model.task, model.classes, model.inputs)
+    return result
+
+
+def test_an_empty_edit_gives_the_same_bytes(name):
+    model = load(specimen(name).data)
+    copies = [replace(e, value=e.value.copy(), threshold=e.threshold.copy()) for e in model.ensembles]
+    assert model.patch(copies) == specimen(name).data
+
+
+def test_thresholds_and_leaves(name):
+    s = specimen(name)
+    assert len(check_round_trip(s, nudged).data) <= len(s.data)
+
+
+def test_pruning(name):
+    s = specimen(name)
+    assert len(check_round_trip(s, pruned).data) < len(s.data)
