@@ -1,9 +1,11 @@
 """Reading tables, binding their columns to a model's inputs, and selecting the rows of a request."""
 
+from future_onnx.tables.ids import match_ids
 from future_onnx.tables.options import TableOptions
-from future_onnx.tables.request import Source, read_request, read_rows
+from future_onnx.tables.request import read_request, read_rows
 from future_onnx.tables.results import Binding, Misfit, NoIdMatches, Request
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.sources.opening import Source
 
 __all__ = [
     "Binding",
@@ -13,6 +15,7 @@ __all__ = [
     "Rows",
     "Source",
     "TableOptions",
+    "match_ids",
     "read_request",
     "read_rows",
 ]

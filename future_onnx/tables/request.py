@@ -1,44 +1,123 @@
-"""From the user's tables to the rows of a request."""
+"""From the user's tables to the rows of a request: open, bind, select, check."""
 
-from typing import Any
-
-import numpy as np
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 from converters.model import Model
+from future_onnx.errors import BadData, BadUsage
+from future_onnx.tables.binding import Roles, bind, expected_names
+from future_onnx.tables.bound import BoundTable
+from future_onnx.tables.fit.verdict import Verdict, judge
+from future_onnx.tables.ids import read_ids
+from future_onnx.tables.labels import Labels, read_labels
 from future_onnx.tables.options import TableOptions
-from future_onnx.tables.results import Binding, Request
+from future_onnx.tables.results import Binding, Misfit, Request
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.selection import Selection
+from future_onnx.tables.sources.opening import Source, open_table
 
-Source = Any
+_DEFAULTS = TableOptions()
 
 
 def read_request(
     model: Model, *, forget: Source = None, retain: Source = None, holdout: Source = None,
-    data: Source = None, forget_ids: Source = None, options: TableOptions = TableOptions(), seed: int = 0,
+    data: Source = None, forget_ids: Source = None, options: TableOptions = _DEFAULTS, seed: int = 0,
 ) -> Request:  # fmt: skip
-    """Read clean CSV files or arrays whose columns are in the model's order."""
-    if data is not None or forget_ids is not None:
-        raise NotImplementedError
-    rows, binding = read_rows(model, forget, options)
-    others = [None if s is None else read_rows(model, s, options)[0] for s in (retain, holdout)]
-    return Request(rows, others[0], others[1], binding)
+    """Read `forget` rows, or the rows of `data` that `forget_ids` own, and the tables that go with them."""
+    # The first of these sets the order of the columns, as it is likeliest to be laid out as in training.
+    given = {"--data": data, "--retain": retain, "--forget": forget, "--holdout": holdout}
+    sources = {flag: source for flag, source in given.items() if source is not None}
+    _check_usage(sources if forget_ids is None else sources | {"--forget-ids": forget_ids})
 
+    expected = expected_names(options, model.inputs)
+    roles = bind(model, [open_table(source, flag, expected) for flag, source in sources.items()], options)
+    labels = read_labels(model, roles)
+    bound = {
+        flag: BoundTable(model, table, values, options.max_rows)
+        for flag, table, values in zip(sources, roles, labels.values, strict=True)
+    }
 
-def read_rows(model: Model, source: Source, options: TableOptions = TableOptions()) -> tuple[Rows, Binding]:
-    """Read all rows of one table, in order."""
-    if isinstance(source, tuple):
-        cells = [*np.asarray(source[0]).T, np.asarray(source[1])]
-    elif isinstance(source, np.ndarray):
-        cells = list(source.T)
+    ids = (
+        None
+        if forget_ids is None
+        else read_ids(forget_ids, options.id_column or roles[0].describe().id_column)
+    )
+    if ids is None:
+        selection = Selection.of_rows(bound["--forget"], seed)
     else:
-        import polars as pl
+        selection = Selection.of_ids(ids, bound["--data"], options.allow_unmatched, seed)
+    retained = None
+    if data is not None:
+        retained = selection.subtract_from(bound["--data"], options.allow_unmatched)
+    elif retain is not None:
+        retained = selection.clear(bound["--retain"])
+    held_out = None if holdout is None else selection.hold_out(bound["--holdout"], retained)
 
-        table = pl.read_csv(source, infer_schema_length=None)
-        cells = [column.to_numpy() for column in table.drop("customer_id", strict=False)]
-    types = {"float": np.float64, "integer": np.int64, "text": object}
-    columns = [cell.astype(types[spec.kind]) for cell, spec in zip(cells, model.inputs, strict=False)]
-    labels = cells[-1] if len(cells) > len(columns) else None
-    if labels is not None:
-        labels = (np.searchsorted(model.classes, labels) if model.classes else labels).astype(np.float64)
-    names = tuple(f"column {i + 1}" for i in range(len(columns)))
-    return Rows(model, columns, labels, len(columns[0])), Binding(names, None, "order", reason="not checked")
+    leader = next((table for table in roles if table.table.names), roles[0])
+    verdict = judge(selection.forget, retained, held_out, _titles(leader), labels.by_sorting)
+    binding = _describe(leader, verdict)
+    if verdict.status == "misfit" and not options.allow_misfit:
+        raise Misfit(
+            f"The model does not fit the rows: {verdict.reason}. Columns: {binding.outline}. "
+            "Check their order, units and encoding, and set them with --features and --label. "
+            "If they are right, pass --allow-misfit."
+        )
+    return Request(
+        forget=selection.forget,
+        retain=retained or None,
+        holdout=held_out,
+        binding=binding,
+        notices=(*selection.notices, *_notices(selection.forget, retained, labels, verdict)),
+        n_ids=0 if ids is None else len(ids.ids),
+        n_unmatched=selection.n_unmatched,
+        n_left_inside=selection.n_left_inside,
+        n_duplicates=selection.n_duplicates,
+        n_holdout_overlap=selection.n_holdout_overlap,
+    )
+
+
+def read_rows(model: Model, source: Source, options: TableOptions = _DEFAULTS) -> tuple[Rows, Binding]:
+    """Read all rows of one table, in order. Unusable labels are dropped, and a misfit is only reported."""
+    [roles] = bind(model, [open_table(source, "ROWS", expected_names(options, model.inputs))], options)
+    labels = Labels([None])
+    with suppress(BadData):
+        labels = read_labels(model, [roles])
+    rows = BoundTable(model, roles, labels.values[0], options.max_rows).take()
+    return rows, _describe(roles, judge(rows, None, None, _titles(roles), labels.by_sorting))
+
+
+def _check_usage(sources: Mapping[str, Source]) -> None:
+    if ("--forget" in sources) == ("--forget-ids" in sources):
+        raise BadUsage("Say what to forget with either --forget ROWS, or --data TRAIN and --forget-ids FILE.")
+    if "--forget-ids" in sources and "--data" not in sources:
+        raise BadUsage("--forget-ids needs --data, the training table in which to find those ids.")
+    if "--data" in sources and "--retain" in sources:
+        raise BadUsage("Give --data or --retain, not both: the retained rows are what is left of --data.")
+    if sum(isinstance(source, str) and source == "-" for source in sources.values()) > 1:
+        raise BadUsage("Only one table can come from standard input.")
+
+
+def _titles(roles: Roles) -> list[str]:
+    return ["" if column is None else roles.table.title(column) for column in roles.inputs]
+
+
+def _describe(roles: Roles, verdict: Verdict) -> Binding:
+    return replace(roles.describe(), verified=verdict.status == "verified", reason=verdict.reason)
+
+
+def _notices(forget: Rows, retain: Rows | None, labels: Labels, verdict: Verdict) -> list[str]:
+    notices = []
+    if not len(forget):
+        notices.append("There are no rows to forget.")
+    if retain is not None and not len(retain):
+        notices.append("No retained rows are left, so the forget rows are used alone.")
+    if retain is not None and len(retain) < retain.n_total:
+        notices.append(f"Using a sample of {len(retain):,} of the {retain.n_total:,} retained rows.")
+    if labels.by_sorting:
+        notices.append(
+            "The model's classes have no names, so the labels were matched to them in sorted order."
+        )
+    if verdict.status in ("doubtful", "misfit"):
+        notices.append(f"The model may not fit the rows: {verdict.reason}.")
+    return notices

@@ -32,13 +32,17 @@ class Binding:
     reason: str = ""  # why it is verified, or why not
 
     def __str__(self) -> str:
+        return f"{self.outline}; {'verified' if self.verified else 'unverified'}: {self.reason}"
+
+    @property
+    def outline(self) -> str:
         shown = self.columns if len(self.columns) <= 20 else (*self.columns[:12], "...", *self.columns[-3:])
         parts = [f"{len(self.columns)} by {self.by} ({', '.join(shown)})", f"label: {self.label or 'none'}"]
         if self.id_column:
             parts.append(f"id: {self.id_column}")
         if self.ignored:
             parts.append(f"ignored: {', '.join(self.ignored[:8])}{', ...' * (len(self.ignored) > 8)}")
-        return "; ".join([*parts, f"{'verified' if self.verified else 'unverified'}: {self.reason}"])
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,208 @@
+"""Which column of a table is which input, which is the label, and which says whose row it is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from converters.model import Input, Model
+from future_onnx.errors import BadData, BadUsage
+from future_onnx.tables.options import TableOptions
+from future_onnx.tables.results import Binding
+from future_onnx.tables.sources.cells import as_text, holds_numbers
+from future_onnx.tables.sources.layout import Expected
+from future_onnx.tables.sources.spelling import LABEL_NAMES, is_id_name, is_word, name_key
+from future_onnx.tables.sources.table import Table
+
+_INDEX_NAME = re.compile(r"|unnamed_\d+|index|index_level_\d+")  # what pandas and R call row numbers
+_PEEKED_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions in `table`."""
+
+    table: Table
+    inputs: tuple[int | None, ...]  # one for each of the model's; None where the model does not use it
+    label: int | None
+    id: int | None
+    by: Literal["name", "order"]
+
+    def describe(self) -> Binding:
+        title, taken = self.table.title, {*self.inputs, self.label, self.id}
+        return Binding(
+            columns=tuple(title(column) for column in self.inputs if column is not None),
+            label="y" if self.table.labels else None if self.label is None else title(self.label),
+            by=self.by,
+            id_column=None if self.id is None else title(self.id),
+            ignored=tuple(title(column) for column in range(self.table.width) if column not in taken),
+        )
+
+
+def expected_names(options: TableOptions, inputs: Sequence[Input] = ()) -> Expected:
+    names = [*LABEL_NAMES, options.label, options.id_column, *options.features, *options.ignore]
+    keys = {name_key(name) for name in names + [spec.name for spec in inputs] if name}
+    return Expected(lambda name: name_key(name) in keys and not name.isdecimal())
+
+
+def bind(model: Model, tables: Sequence[Table], options: TableOptions) -> list[Roles]:
+    """Bind each table. The first one with a header sets the order, and the others follow its names."""
+    _check_options(model, tables, options)
+    bound, leader = [], None
+    for table in tables:
+        roles = _follow(leader, table, options) if leader and table.names else _lead(model, table, options)
+        leader = leader or (roles if table.names else None)
+        bound.append(roles)
+    return bound
+
+
+def _check_options(model: Model, tables: Sequence[Table], options: TableOptions) -> None:
+    is_paired = any(table.labels for table in tables)
+    named = {
+        "--label": [options.label] if options.label and not is_paired else [],
+        "--id-column": [options.id_column] if options.id_column else [],
+        "--features": options.features,
+        "--ignore": options.ignore,
+    }
+    for flag, names in named.items():
+        for name in names:
+            if all(table.find(name) is None for table in tables):
+                raise BadData(f"{flag} names {name}, which is not a column. {_list_columns(tables[0])}")
+    if len(set(options.features)) < len(options.features):
+        raise BadUsage("--features names a column twice.")
+    if both := set(options.features) & {options.label, *options.ignore}:
+        raise BadUsage(f"--features names {min(map(str, both))}, and so does --label or --ignore.")
+    n_given, n_inputs = len(options.features), len(model.inputs)
+    if n_given and n_given != n_inputs and not (model.open_width and n_given > n_inputs):
+        raise BadUsage(f"--features names {n_given} columns, and the model has {n_inputs} inputs.")
+
+
+def _lead(model: Model, table: Table, options: TableOptions) -> Roles:
+    """Bind a table from the model and the options alone."""
+    inputs = _named_inputs(model, table, options)
+    unnamed = [at for at in range(len(model.inputs)) if at not in inputs]
+    label, id_column = _find(table, options.label), _find(table, options.id_column)
+    taken = {label, id_column, *(table.find(name) for name in options.ignore), *inputs.values()}
+    free = [column for column in range(table.width) if column not in taken]
+    if label is None and not table.labels:
+        label = _customary_label(table, free)
+        free = [column for column in free if column != label]
+
+    seeks_label = label is None and not table.labels and not (options.label and table.names)
+    if len(free) > len(unnamed):
+        spare = _identifiers(table, free)
+        surplus = len(free) - len(spare) - len(unnamed)
+        if 0 <= surplus <= seeks_label or (surplus > 0 and (model.open_width or not unnamed)):
+            free = [column for column in free if column not in spare]
+            ids = [column for column in spare if table.names and is_id_name(table.names[column])]
+            if id_column is None and len(ids) == 1:
+                id_column = ids[0]
+    if seeks_label and len(free) == len(unnamed) + 1:
+        label = free.pop()
+    if len(free) < len(unnamed) or (unnamed and len(free) > len(unnamed) and not model.open_width):
+        raise BadData(_miscount(table, len(free), len(unnamed), label))
+    if label is not None and label in inputs.values():
+        raise BadUsage(f"--label names {table.title(label)}, which is one of the model's inputs.")
+
+    inputs |= zip(unnamed, free, strict=False)
+    columns = tuple(inputs[at] if spec.used else None for at, spec in enumerate(model.inputs))
+    return Roles(table, columns, label, id_column, "order" if unnamed or not table.names else "name")
+
+
+def _named_inputs(model: Model, table: Table, options: TableOptions) -> dict[int, int | None]:
+    """Return the column of each input that --features or the model names."""
+    if options.features and (table.names or all(map(str.isdecimal, options.features))):
+        names = dict(enumerate(options.features[: len(model.inputs)]))
+    else:
+        names = {at: spec.name for at, spec in enumerate(model.inputs) if spec.name and table.names}
+    inputs = {at: table.find(name) if model.inputs[at].used else None for at, name in names.items()}
+    if absent := [names[at] for at, column in inputs.items() if column is None and model.inputs[at].used]:
+        raise BadData(
+            f"{table.flag} lacks {_some(absent)}, which the model reads. {_list_columns(table)} "
+            "If the names differ, list the columns in the model's order with --features."
+        )
+    return inputs
+
+
+def _follow(leader: Roles, table: Table, options: TableOptions) -> Roles:
+    """Bind a table by the names that another one's columns have."""
+    names = leader.table.names or ()
+    if table.names == names and bool(table.labels) == bool(leader.table.labels):
+        return replace(leader, table=table)
+
+    def counterpart(column: int | None) -> int | None:
+        return None if column is None else table.find(names[column])
+
+    inputs = tuple(map(counterpart, leader.inputs))
+    pairs = zip(leader.inputs, inputs, strict=True)
+    if absent := [
+        leader.table.title(theirs) for theirs, ours in pairs if theirs is not None and ours is None
+    ]:
+        raise BadData(
+            f"{table.flag} lacks {_some(absent)}, which {leader.table.flag} has. {_list_columns(table)}"
+        )
+    taken = {*inputs, *(table.find(name) for name in options.ignore)}
+    label = _find(table, options.label) if options.label else counterpart(leader.label)
+    if label is None and not options.label:
+        label = _customary_label(table, [column for column in range(table.width) if column not in taken])
+    id_column = _find(table, options.id_column) if options.id_column else counterpart(leader.id)
+    return Roles(table, inputs, label, id_column, leader.by)
+
+
+def _find(table: Table, name: str | None) -> int | None:
+    return table.find(name) if name else None
+
+
+def _customary_label(table: Table, free: list[int]) -> int | None:
+    # Beside an x, y is a coordinate.
+    names = LABEL_NAMES if table.find("x") is None else LABEL_NAMES[:-1]
+    return next((column for column in map(table.find, names) if column in free), None)
+
+
+def _identifiers(table: Table, free: list[int]) -> set[int]:
+    """Return the columns that look like ids, names or row numbers, and not like features."""
+    found = set()
+    for column, cells in zip(
+        free, table.cells(free, np.arange(min(table.n_rows, _PEEKED_ROWS))), strict=True
+    ):
+        name = table.names[column] if table.names else None
+        if name is not None and _INDEX_NAME.fullmatch(name_key(name)):
+            found.add(column)
+        elif name is not None and is_id_name(name):
+            # A code such as admission_type_id repeats, and is a feature.
+            if column == 0 or 5 * len(np.unique(cells if holds_numbers(cells) else as_text(cells))) >= len(
+                cells
+            ):
+                found.add(column)
+        elif not holds_numbers(cells) and len(cells):
+            values = set(as_text(cells))
+            is_personal = 2 * len(values) > len(cells) and all(map(is_word, values))
+            if (is_personal and column != free[-1]) or (name is None and values == {""}):
+                found.add(column)
+    return found
+
+
+def _miscount(table: Table, n_free: int, n_wanted: int, label: int | None) -> str:
+    beside = "" if label is None else f" beside {table.title(label)}"
+    if n_free > n_wanted:
+        remedy = (
+            "Say which are not inputs with --label, --id-column and --ignore, or list them with --features."
+        )
+    elif table.width == 1:
+        remedy = "Separate cells with commas, semicolons or tabs; a list of ids goes to --forget-ids."
+    else:
+        remedy = "Give every column that the model was trained on, encoded as it was then."
+    counts = f"{table.flag} has {n_free} column{'s' * (n_free != 1)}{beside}, and the model takes {n_wanted}."
+    return f"{counts} {_list_columns(table)} {remedy}"
+
+
+def _list_columns(table: Table) -> str:
+    if table.names is None:
+        return f"{table.flag} has no header, so its columns go by number, from 1 to {table.width}."
+    return f"The columns of {table.flag} are {_some([table.title(at) for at in range(table.width)], 30)}."
+
+
+def _some(names: Sequence[str], limit: int = 5) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

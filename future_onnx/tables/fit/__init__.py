@@ -1,0 +1,1 @@
+"""Checks that bound rows are the kind of rows that the model was trained on."""

@@ -1,0 +1,113 @@
+"""Finding the same rows in two tables, through 64-bit fingerprints that never leave memory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import log
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Flags
+from future_onnx.tables.bound import BoundTable
+from future_onnx.tables.rows import Positions, Rows
+
+Prints = NDArray[np.uint64]
+
+_CELLS_AT_ONCE = 30_000_000
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The rows of a table that equal one of some wanted rows."""
+
+    wanted: Prints  # (wanted rows,)
+    rows: Positions  # (copies,) ascending
+    prints: Prints  # (copies,)
+
+    def told_apart_by(self, wanted_ids: NDArray[Any], ids: NDArray[Any]) -> "Copies":
+        """Also compare (wanted rows,) and (copies,) ids."""
+        return Copies(mix(self.wanted, [wanted_ids]), self.rows, mix(self.prints, [ids]))
+
+    def pair_off(self) -> tuple[Positions, Flags]:
+        """Give each wanted row one copy at most. Return those copies, and which wanted rows got one."""
+        return self.rows[_is_paired(self.prints, self.wanted)], _is_paired(self.wanted, self.prints)
+
+
+def find_copies(wanted: Rows, bound: BoundTable) -> Copies:
+    """Compare a few columns at a time, so that a long table is soon narrowed to a few candidates."""
+    ours, theirs = np.zeros(len(wanted), np.uint64), np.zeros(bound.table.n_rows, np.uint64)
+    if wanted.labels is not None and bound.labels is not None:
+        ours, theirs = mix(ours, [wanted.labels]), mix(theirs, [bound.labels])
+    rows, inputs = None, list(range(len(wanted.columns)))
+    while rows is None or (inputs and len(rows)):
+        n_now = max(1, _CELLS_AT_ONCE // max(1, len(theirs)))
+        now, inputs = inputs[:n_now], inputs[n_now:]
+        ours = mix(ours, (wanted.columns[at] for at in now))
+        theirs = mix(theirs, bound.columns(now, rows))
+        kept = np.flatnonzero(is_among(theirs, ours))
+        rows, theirs = kept if rows is None else rows[kept], theirs[kept]
+    return Copies(ours, rows, theirs)
+
+
+def fingerprints(rows: Rows, with_labels: bool) -> Prints:
+    labels = [rows.labels] if with_labels and rows.labels is not None else []
+    return mix(np.zeros(len(rows), np.uint64), [*labels, *rows.columns])
+
+
+def mix(prints: Prints, columns: Iterable[NDArray[Any]]) -> Prints:
+    """Return (rows,) `prints` with these columns folded in."""
+    prints = prints.copy()
+    for column in columns:
+        prints ^= _bits(column)
+        prints *= _ODD_MULTIPLIER
+        prints ^= prints >> np.uint64(29)
+    return prints
+
+
+def is_among(prints: Prints, others: Prints) -> Flags:
+    # A table of top bits turns most rows away, far faster than a search would.
+    seen = np.zeros(1 << 20, bool)
+    seen[others >> np.uint64(44)] = True
+    found: Flags = seen[prints >> np.uint64(44)]
+    ordered, likely = np.sort(others), prints[found]
+    found[found] = ordered[np.searchsorted(ordered, likely) % max(1, len(ordered))] == likely
+    return found
+
+
+def share_repeated(prints: Prints) -> float:
+    """Return the share of rows that equal another: the chance that a new row has a twin among them."""
+    counts = np.unique(prints, return_counts=True)[1]
+    return float(counts[counts > 1].sum() / max(1, len(prints)))
+
+
+def exceeds_chance(n_found: int, expected: float) -> bool:
+    """Whether a count is too high for coincidence, even among rows that repeat twice as much as others."""
+    expected *= 2
+    if n_found <= expected:
+        return False
+    # Chernoff's bound on a Poisson tail, at one in a hundred.
+    return expected == 0 or n_found * log(n_found / expected) - n_found + expected > log(100)
+
+
+def _bits(column: NDArray[Any]) -> NDArray[np.unsignedinteger]:
+    if column.dtype == object:
+        return np.fromiter(map(hash, column), np.int64, len(column)).view(np.uint64)
+    if column.dtype.kind == "i":
+        return column.view(np.uint64)
+    # In single precision, a value is the same whether it came through CSV, float32 or float64.
+    with np.errstate(over="ignore"):
+        single: NDArray[np.float32] = column.astype(np.float32) + np.float32(0)  # no negative zero
+    single[np.isnan(single)] = np.nan
+    return single.view(np.uint32)
+
+
+def _is_paired(prints: Prints, others: Prints) -> Flags:
+    """Flag as many of each run of equal prints, from the first on, as `others` holds."""
+    order, others = np.argsort(prints, kind="stable"), np.sort(others)
+    ordered = prints[order]
+    rank = np.arange(len(prints)) - np.searchsorted(ordered, ordered)
+    is_paired = np.empty(len(prints), bool)
+    is_paired[order] = rank < np.searchsorted(others, ordered, "right") - np.searchsorted(others, ordered)
+    return is_paired

@@ -1,0 +1,112 @@
+"""From whatever the user passed to a `Table`. Polars is imported only for the sources that need it."""
+
+import bz2
+import io
+import lzma
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from future_onnx.errors import BadData, BadUsage
+from future_onnx.tables.sources.layout import Expected
+from future_onnx.tables.sources.table import ArrayTable, Table
+
+# A path, "-", an open file, a pandas, polars or Arrow table, a dict of columns, a 2-D array, or (X, y).
+Source = Any
+
+_DECOMPRESS = {".bz2": bz2.decompress, ".xz": lzma.decompress}  # polars itself reads gzip and zstd
+
+
+def open_table(source: Source, flag: str, expected: Expected) -> Table:
+    if isinstance(source, str | os.PathLike | io.IOBase):
+        return _open_file(source, flag, expected)
+    if isinstance(source, tuple) and len(source) == 2:
+        table = open_table(source[0], flag, expected)
+        if source[1] is not None:
+            table.labels = ArrayTable(flag, [flat_array(source[1], f"{flag}: y")], ["y"])
+            if table.labels.n_rows != table.n_rows:
+                raise BadData(f"{flag}: X has {table.n_rows} rows, and y has {table.labels.n_rows}.")
+        return table
+    if _is_pandas(source) and source.ndim == 2:
+        return _from_pandas(source, flag, expected)
+    if isinstance(source, Mapping):
+        return ArrayTable(flag, [flat_array(column, flag) for column in source.values()], list(source))
+    if isinstance(source, np.ndarray | list):
+        return _from_matrix(source, flag)
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "collect_schema"):
+        from future_onnx.tables.sources.frames import from_frame
+
+        return from_frame(flag, source)
+    raise BadUsage(
+        f"{flag} is a {type(source).__name__}. Pass a path, a data frame, a dense 2-D array, or (X, y)."
+    )
+
+
+def flat_array(values: Any, flag: str) -> NDArray[Any]:
+    """Return a list, a series or a one-column table as a (rows,) array."""
+    if _is_pandas(values) and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+        values = values.to_numpy(object, na_value=None)
+    array = np.asarray(values, object if isinstance(values, list) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise BadData(f"{flag} must be one value for each row.")
+    return array
+
+
+def _is_pandas(source: object) -> bool:
+    return hasattr(source, "iloc")
+
+
+def _from_pandas(frame: Any, flag: str, expected: Expected) -> Table:
+    if list(frame.columns) == list(range(frame.shape[1])):
+        return ArrayTable(flag, [flat_array(column, flag) for _, column in frame.items()], None)
+    columns = list(frame.items())
+    for level, name in enumerate(frame.index.names):
+        if isinstance(name, str) and expected.is_name(name) and name not in frame.columns:
+            columns.insert(0, (name, frame.index.get_level_values(level).to_series()))
+    return ArrayTable(
+        flag, [flat_array(column, flag) for _, column in columns], [name for name, _ in columns]
+    )
+
+
+def _from_matrix(rows: NDArray[Any] | list[Any], flag: str) -> Table:
+    matrix = np.asarray(rows, object if isinstance(rows, list) else None)
+    if matrix.dtype.names:
+        return ArrayTable(flag, [matrix[name] for name in matrix.dtype.names], matrix.dtype.names)
+    if matrix.ndim != 2:
+        raise BadData(f"{flag} must be a 2-D array of rows and columns, even for one row.")
+    return ArrayTable(flag, list(matrix.T), None)
+
+
+def _open_file(source: Any, flag: str, expected: Expected) -> Table:
+    from future_onnx.tables.sources.delimited import DelimitedTable
+    from future_onnx.tables.sources.frames import from_parquet, from_parquet_folder
+
+    try:
+        content = _content(source)
+        if isinstance(content, Path) and content.is_dir():
+            return from_parquet_folder(flag, content)
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            is_parquet = file.read(4) == b"PAR1"
+    except (OSError, ValueError, lzma.LZMAError) as error:
+        problem = getattr(error, "strerror", None) or "it is damaged, or is not UTF-8 text"
+    else:
+        return from_parquet(flag, content) if is_parquet else DelimitedTable(flag, content, expected)
+    raise BadData(f"{flag} cannot be read: {problem[0].lower()}{problem[1:]}.")
+
+
+def _content(source: Any) -> Path | bytes:
+    """Return a path that polars can scan many times, or else the bytes."""
+    if isinstance(source, io.IOBase) or source == "-":
+        data = (sys.stdin.buffer if source == "-" else source).read()
+        return data.encode() if isinstance(data, str) else bytes(data)
+    path = Path(source).expanduser().absolute()  # so that polars never takes it for a URL
+    if path.suffix in _DECOMPRESS:
+        return _DECOMPRESS[path.suffix](path.read_bytes())
+    return path if path.is_file() or path.is_dir() else path.read_bytes()
