@@ -4,6 +4,9 @@ import numpy as np
 import treelite
 from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
+from converters import load
+from converters.routing import predict
+
 
 def build(
     trees, *, task="kRegressor", postprocessor="identity", n_classes=1, base=None, average=False,
@@ -76,6 +79,14 @@ def gtil(data, rows, **options):
     """Return Treelite's (rows, classes) output."""
     model = treelite.Model.deserialize_bytes(data)
     return treelite.gtil.predict(model, np.asarray(rows), nthread=1, **options)[:, 0].astype(np.float64)
+
+
+def ours(data, rows):
+    """Return our own predictions, once `verify` has passed on the same rows."""
+    model = load(data)
+    columns = list(np.asarray(rows, np.float64).T)
+    model.verify(columns)
+    return predict(model.ensembles[0], model.features(columns))
 
 
 def version_3_stumps(leaves, *, precision=np.float32, postprocessor="identity", bias=0.0):
