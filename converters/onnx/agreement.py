@@ -68,6 +68,8 @@ def _check_operators(
     """Check each operator, and return the ensemble's (rows, outputs) scores and their allowed error."""
     if ensemble.n_trees != member.ensemble.n_trees:
         raise ValueError("an edit must keep the ensemble's trees")
+    # Where a file declares no width, pruning the last splits on a feature also drops its column.
+    rows = np.pad(rows, [(0, 0), (0, max(0, ensemble.n_features - rows.shape[1]))])
     leaves, sizes = route(ensemble, rows), np.abs(ensemble.value)
     total, total_error = ensemble.base, 8 * _EPSILON * np.abs(ensemble.base)
     for part, base_step in zip(member.parts, member.base_steps(ensemble), strict=True):

@@ -1,10 +1,10 @@
 """What a user should know of a file beyond its trees. Fitted values are named and never quoted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from converters.ensemble import Link
-from converters.onnx.graph import CLASSIFIER, Graph
+from converters.onnx.graph import CLASSIFIER, Graph, Operator
 from converters.onnx.layout import Layout
 from converters.onnx.leaves import applied_link
 
@@ -34,8 +34,7 @@ def fitted_data(graph: Graph, layout: Layout) -> Iterator[str]:
         (before, "before", "such as scales, bin edges or stored training rows"),
         (after, "after", "such as calibration curves or the weights of members"),
     ):
-        constants = (graph.constant(name) for name in {name for op in operators for name in op.reads})
-        if count := sum(c.size for c in constants if c is not None and c.dtype.kind in "fO"):
+        if count := _n_constants(graph, operators):
             yield f"Constants {place} the trees: {count:,} values, {examples}"
     if any(len(member.ensemble.categories) for member in layout.members):
         yield "Categorical splits: sets of category codes"
@@ -44,11 +43,11 @@ def fitted_data(graph: Graph, layout: Layout) -> Iterator[str]:
         yield f"Metadata: {count} entries" + ", with CatBoost's parameters and training losses" * is_catboost
 
 
-def notices(layout: Layout) -> Iterator[str]:
+def notices(graph: Graph, layout: Layout) -> Iterator[str]:
     parts = [part for member in layout.members for part in member.parts]
     if len(layout.members) > 1:
         yield f"The graph holds {len(layout.members)} separately trained ensembles, and each is edited."
-    if layout.outputs.formula is None:
+    if layout.outputs.formula is None and _n_constants(graph, layout.after_trees):
         yield "The operators after the trees, such as calibrators or member weights, are not refitted."
     if layout.gives_margins:
         yield "The graph gives raw scores. Probabilities shown here come from their sigmoid or softmax."
@@ -60,3 +59,9 @@ def notices(layout: Layout) -> Iterator[str]:
     even_odds = 0.5 if leaves.link is Link.PROBABILITY else 0
     if leaves.pairing and parts[0].stored.operator.kind == CLASSIFIER and leaves.label_cut != even_odds:
         yield "onnxruntime's labels for this two-class encoding may not switch at a probability of 0.5."
+
+
+def _n_constants(graph: Graph, operators: Iterable[Operator]) -> int:
+    """Count the real numbers and strings that these operators read. Integers are shapes and positions."""
+    constants = (graph.constant(name) for name in {name for op in operators for name in op.reads})
+    return sum(value.size for value in constants if value is not None and value.dtype.kind in "fO")

@@ -1,6 +1,6 @@
 """Where the trees' features come from: one matrix for all tree operators, and the column behind each."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,20 +9,11 @@ from converters.ensemble import Indices
 from converters.errors import UnsupportedModel
 from converters.model import Input
 from converters.onnx.graph import Graph, Operator
-from converters.onnx.inputs import Port, read_ports
+from converters.onnx.inputs import Port, read_ports, split_columns
+from converters.onnx.lineage import DERIVED, ELEMENTWISE, known_categories, selected_columns, trace_columns
+from converters.onnx.runtime import RowsRejected, Session
 from converters.onnx.wire import Array
-from converters.structure import MAX_FEATURES, check_size, corrupt
-
-_DERIVED = -1  # a feature that is not just one input column, shifted, scaled or filled in
-_ELEMENTWISE = {"Identity", "Cast", "Scaler", "Imputer", "DictVectorizer", "Flatten", "Reshape", "Unsqueeze"}
-_ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
-_SAME_WIDTH = {"LabelEncoder", "CategoryMapper", "Binarizer", "Normalizer", "Clip", "Abs", "Log", "Sqrt"}
-
-_VOCABULARIES = {
-    "OneHotEncoder": "cats_strings",
-    "LabelEncoder": "keys_strings",
-    "CategoryMapper": "cats_strings",
-}
+from converters.structure import check_size, corrupt
 
 
 @dataclass(frozen=True)
@@ -52,7 +43,12 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
     if any(port.flat and port.name in widths for port in declared):
         raise UnsupportedModel("The trees read a vector. Export the model with an input of (rows, columns).")
     ports = [replace(port, width=port.width or _least_width(graph, port, widths)) for port in declared]
-    lineage = _lineage(graph, ports, upstream)
+    lineage = trace_columns(graph, ports, upstream)
+    categories = known_categories(upstream, lineage)
+    untraced = [source for source in widths if source not in lineage]
+    lineage |= {
+        name: np.full(n, DERIVED) for name, n in _measured(graph, ports, categories, untraced).items()
+    }
     for source in widths.keys() & lineage.keys():
         if len(lineage[source]) < widths[source]:
             raise corrupt("a split reads a feature past the end of its input")
@@ -61,9 +57,10 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
 
     starts = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
     columns = {op: (picked + starts[source]).astype(np.int32) for op, (source, picked) in picks.items()}
-    origins = np.concatenate([lineage.get(name, np.full(width, _DERIVED)) for name, width in widths.items()])
-    open_width = len(ports) == 1 and declared[0].width is None and not upstream
-    inputs = _inputs(ports, origins, _categories(upstream, lineage))
+    origins = np.concatenate([lineage.get(name, np.full(width, DERIVED)) for name, width in widths.items()])
+    only_casts = all(op.kind in ("Identity", "Cast") for op in upstream)
+    open_width = len(ports) == 1 and declared[0].width is None and only_casts
+    inputs = _inputs(ports, origins, categories)
     return Features(tuple(ports), inputs, open_width, widths, columns)
 
 
@@ -73,22 +70,12 @@ def _picked(graph: Graph, name: str, count: int) -> tuple[str, Array]:
     while True:
         name = graph.origin(name, ["Identity"])
         op = graph.producers.get(name)
-        selection = _selection(graph, op) if op else None
+        selection = selected_columns(graph, op) if op else None
         if op is None or selection is None:
             return name, picked
         if picked.max() >= len(selection):
             raise corrupt("a split reads a feature past the end of its input")
         name, picked = op.inputs[0], selection[picked]
-
-
-def _selection(graph: Graph, op: Operator) -> Array | None:
-    gathers = op.kind == "Gather" and op.attributes.integer("axis", 0) in (1, -1)
-    if not (gathers or op.kind == "ArrayFeatureExtractor") or len(op.inputs) != 2:
-        return None
-    ids = graph.constant(op.inputs[1])
-    if ids is None or ids.ndim > 1 or ids.dtype.kind != "i" or not ids.size:
-        return None
-    return ids.ravel() if ids.min() >= 0 and ids.max() < MAX_FEATURES else None
 
 
 def _least_width(graph: Graph, port: Port, widths: Mapping[str, int]) -> int:
@@ -97,7 +84,7 @@ def _least_width(graph: Graph, port: Port, widths: Mapping[str, int]) -> int:
         return 1
     name = port.name
     for op in graph.operators:
-        if op.inputs[:1] == (name,) and op.kind in _ELEMENTWISE and op.outputs:
+        if op.inputs[:1] == (name,) and op.kind in ELEMENTWISE and op.outputs:
             size = max((len(op.attributes.floats(a)) for a in ("scale", "imputed_value_floats")), default=0)
             if size > 1:
                 return size
@@ -107,57 +94,21 @@ def _least_width(graph: Graph, port: Port, widths: Mapping[str, int]) -> int:
     return max(widths.get(name, 0), widths.get(port.name, 0))
 
 
-def _lineage(graph: Graph, ports: Sequence[Port], operators: Collection[Operator]) -> dict[str, Array]:
-    """Return, for the tensors that we can follow, the input column behind each of their columns."""
-    ends = np.cumsum([port.width or 0 for port in ports])
-    lineage = {
-        port.name: np.arange(end - (port.width or 0), end) for port, end in zip(ports, ends, strict=True)
-    }
-    budget = 16 * MAX_FEATURES
-    for op in operators:
-        known = [lineage[name] for name in op.inputs if name in lineage]
-        budget -= sum(map(len, known))
-        if budget > 0 and known and op.outputs and (origins := _origins(graph, op, known)) is not None:
-            lineage[op.outputs[0]] = origins
-    return lineage
-
-
-def _origins(graph: Graph, op: Operator, known: list[Array]) -> Array | None:
-    first = known[0]
-    constants = [value for name in op.inputs if (value := graph.constant(name)) is not None]
-    if len(known) + len(constants) < len(op.inputs):
-        return None
-    if op.kind == "Reshape" and constants and constants[0].ravel()[-1:].tolist() not in ([-1], [len(first)]):
-        return None
-    if op.kind in _ELEMENTWISE:
-        return first
-    if op.kind in _ARITHMETIC and len(constants) == 1 and constants[0].size in (1, len(first)):
-        return first
-    if op.kind in _SAME_WIDTH:
-        return np.full(len(first), _DERIVED)
-    if op.kind == "OneHotEncoder":
-        width = len(first) * (
-            len(op.attributes.texts("cats_strings")) + len(op.attributes.ints("cats_int64s"))
-        )
-        return np.full(width, _DERIVED) if width <= MAX_FEATURES else None
-    sizes = op.attributes.ints("inputdimensions").tolist() if op.kind == "FeatureVectorizer" else None
-    joins = op.kind == "Concat" and op.attributes.integer("axis", 0) in (1, -1)
-    if not constants and (joins or sizes == [len(part) for part in known]):
-        return np.concatenate(known)
-    selection = _selection(graph, op)
-    return first[selection] if selection is not None and selection.max() < len(first) else None
-
-
-def _categories(operators: Collection[Operator], lineage: Mapping[str, Array]) -> dict[int, frozenset[str]]:
-    """Return the strings that the encoders of each text column know."""
-    known: dict[int, frozenset[str]] = {}
-    for op in operators:
-        if op.kind in _VOCABULARIES and op.inputs and op.inputs[0] in lineage:
-            words = frozenset(op.attributes.texts(_VOCABULARIES[op.kind]))
-            if words and not op.attributes.texts("values_strings"):  # Text to text only fills in blanks.
-                for column in lineage[op.inputs[0]].tolist():
-                    known[column] = known[column] | words if column in known else words
-    return known
+def _measured(
+    graph: Graph, ports: Sequence[Port], categories: Mapping[int, frozenset[str]], names: Sequence[str]
+) -> dict[str, int]:
+    """Return the widths of these tensors by running the preprocessing on one made-up row, if it takes it."""
+    if not names:
+        return {}
+    kinds = [port.kind for port in ports for _ in range(port.width or 0)]
+    row = [
+        np.array([min(categories.get(i, ["0"]))] if kind == "text" else [0]) for i, kind in enumerate(kinds)
+    ]
+    session = Session(lambda: graph.cut(graph.inputs.values(), names), ports)
+    try:
+        return {name: found.shape[1] for name, found in session.run(names, split_columns(ports, row)).items()}
+    except RowsRejected:
+        return {}
 
 
 def _inputs(ports: Sequence[Port], origins: Array, known: Mapping[int, frozenset[str]]) -> tuple[Input, ...]:

@@ -81,7 +81,11 @@ def _check_operators(graph: Graph) -> None:
             "The graph has no TreeEnsemble operator: it is another kind of model, or its trees were compiled "
             "to tensor operators (as by Hummingbird). Export the ensemble with skl2onnx or onnxmltools."
         )
+    owners = [graph.model, *graph.model.functions]
+    versions = [o.version for owner in owners for o in owner.opset_import if o.domain == "ai.onnx.ml"]
     for op in graph.trees:
+        if not any((version >= 5) == (op.kind == OPSET_5) for version in versions):
+            raise corrupt(f"it declares no version of ai.onnx.ml that has {op.kind}")
         if len(op.inputs) != 1 or len(op.outputs) != 1 + (op.kind == CLASSIFIER) or not all(op.outputs):
             raise corrupt(f"{op.kind} has the wrong number of inputs or outputs")
     for name, value in graph.outputs.items():
@@ -107,8 +111,8 @@ def _classes(scoring: Sequence[StoredTrees], outputs: Outputs) -> tuple[int | st
         raise corrupt("two classes have the same label")
     if any(max(2, stored.n_outputs) != len(classes) for stored in scoring):
         raise UnsupportedModel(
-            "The tree operators do not each score all of the model's classes, as in a one-against-the-rest "
-            "wrapper. Train and export the ensemble's own multiclass form."
+            "The tree operators do not each score all of the model's classes, as in a multi-output "
+            "classifier or a one-against-the-rest wrapper. Export one multiclass ensemble for each target."
         )
     return classes
 
@@ -152,8 +156,8 @@ def _check_opaque(
     """Accept operators that we do not follow only if trees of the model's own task feed them."""
     if all(_numbers_its_leaves(stored) for stored in scoring):
         raise UnsupportedModel(
-            "The leaves hold node numbers, not scores, as in an isolation forest or a multi-output "
-            "classifier. Such a model cannot be edited: retrain it without the rows."
+            "The leaves hold node numbers, not scores, as in an isolation forest. Such a model cannot be "
+            "edited: retrain it without the rows."
         )
     mixed = len({stored.operator.kind == CLASSIFIER for stored in scoring}) > 1
     if mixed or (not classes and (outputs.label or outputs.names)):

@@ -103,6 +103,8 @@ class Leaves:
         outputs, first = np.unique(self.first_output, return_index=True)
         steps = np.zeros((trees.n_trees, width))
         steps[first] = base_step[outputs[:, None] + np.arange(width)]
+        if self.shape.stored.averages:  # The base is added after averaging.
+            steps *= trees.n_trees
         return steps[trees.tree] * trees.is_leaf[:, None]
 
 

@@ -34,7 +34,7 @@ class OnnxModel(Model):
         self.fitted_data = tuple(fitted_data(graph, layout))
         self.external_files = external_files
         inlined = "External data is written into the new file. Delete the old data files with the old model."
-        self.notices = (*notices(layout), *([inlined] if external_files else []))
+        self.notices = (*notices(graph, layout), *([inlined] if external_files else []))
         self.history = next((e.value for e in graph.model.metadata_props if e.key == HISTORY_KEY), None)
         if not isinstance(self.history, str | None):
             raise corrupt("its history is not text")

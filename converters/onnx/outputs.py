@@ -69,6 +69,8 @@ def read_outputs(graph: Graph, trees: Mapping[Operator, StoredTrees]) -> Outputs
         if source.kind == "ZipMap" and source.inputs:
             scores.append(source.inputs[0])
             names = class_labels(source.attributes)
+        elif source.kind == "SequenceConstruct":
+            raise UnsupportedModel("This is a multi-output classifier. Export one model for each target.")
         elif label := _label(graph, name):
             labels.append(label)
         elif graph.outputs[name].type.tensor_type.elem_type in (0, *_REAL_TYPES):

@@ -15,6 +15,12 @@ from converters.onnx.wire import Array
 _FATAL_ONLY = 4
 
 
+class RowsRejected(FutureOnnxError):
+    """The model loads, but one of its operators fails on these rows."""
+
+    code = "rows_rejected"
+
+
 class Session:
     def __init__(self, model: Callable[[], bytes], ports: Collection[Port]) -> None:
         self._model, self._ports = model, ports
@@ -34,7 +40,7 @@ class Session:
                 self._model(), options, providers=["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # The runtime's errors share no narrower base.
-            cause = str(error).rsplit(" : ", 1)[-1].strip()[:400]
+            cause = str(error).rsplit(" : ", 1)[-1].strip()[-300:]  # C++ signatures come first.
             raise BadModel(f"onnxruntime cannot load the model ({cause}). Export it again.") from None
 
     def run(self, outputs: Sequence[str], matrices: dict[str, Array]) -> dict[str, Array]:
@@ -59,7 +65,7 @@ class Session:
             # The message may quote a cell, so only the operator's type is taken from it.
             found = re.search(r"while running (\w+) node", str(error))
         place = f" at its {found[1]} operator" if found else ""
-        raise FutureOnnxError(
+        raise RowsRejected(
             f"onnxruntime could not run the model{place}. Check that every column holds values that the "
             "model accepts, such as categories seen in training."
         )

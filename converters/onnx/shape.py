@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Indices, Link, Split
-from converters.errors import UnsupportedModel
+from converters.errors import BadModel, UnsupportedModel
 from converters.onnx.stored import Change, Pruning, StoredTrees, follow
 from converters.onnx.wire import Array, Mode
-from converters.structure import corrupt, keep_nodes, offsets_of, order_nodes
+from converters.structure import MAX_DEPTH, corrupt, keep_nodes, offsets_of, order_nodes
 
 # By mode. Where a mode is the negation of its split, the true edge is the right child.
 _SPLITS = np.array(
@@ -103,7 +103,24 @@ def read_shape(stored: StoredTrees) -> Shape:
         n_features=int(s.feature.max()) + 1,
         precision=s.threshold.dtype.type,
     )
-    return Shape(s, keep_nodes(trees, position), position, links, heads)
+    trees = keep_nodes(trees, position)
+    if len(links):
+        _check_path_lengths(trees, 1 + np.bincount(heads, minlength=n_nodes)[position])
+    return Shape(s, trees, position, links, heads)
+
+
+def _check_path_lengths(trees: Ensemble, n_tests: Array) -> None:
+    """onnxruntime loads a tree by recursion, link by link, and a long enough path overflows its stack."""
+    nodes, above = trees.roots, np.zeros(trees.n_trees, np.int64)
+    while len(nodes):
+        if above.max() > MAX_DEPTH:
+            raise BadModel(
+                f"A path through a tree tests more than the limit of {MAX_DEPTH:,} splits and categories. "
+                "Group rare categories, or use a Treelite checkpoint."
+            )
+        is_split = ~trees.is_leaf[nodes]
+        splits, above = nodes[is_split], np.tile((above + n_tests[nodes])[is_split], 2)
+        nodes = np.concatenate([trees.left[splits], trees.right[splits]])
 
 
 def _chains(s: StoredTrees) -> tuple[Array, Array, Indices]:
