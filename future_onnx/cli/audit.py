@@ -13,14 +13,8 @@ from future_onnx.cli.display import say, show_evidence, show_json, show_notices
 @click.command("audit")
 @click.argument("original", type=options.PATH)
 @click.argument("candidate", type=options.PATH)
-@click.option("--forget", **options.ROWS, help="Rows that the candidate should have forgotten.")
+@options.request
 @click.option("--holdout", **options.ROWS, required=True, help="Labelled rows that neither model trained on.")
-@click.option("--retain", **options.ROWS, help="The other training rows, or a sample of them.")
-@click.option("--data", **options.ROWS, help="The whole training table, in place of --retain.")
-@click.option(
-    "--forget-ids", metavar="FILE", help="Ids of the rows in --data to forget, in place of --forget."
-)
-@click.option("--allow-unmatched", is_flag=True, default=None, help="Go on though some ids match no row.")
 @click.option(
     "--retrained", type=options.PATH, metavar="MODEL", help="A model trained without the forget rows."
 )

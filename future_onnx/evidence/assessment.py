@@ -184,6 +184,6 @@ def _warnings(membership: Membership | None) -> tuple[str, ...]:
     if membership is None or membership.exposure.low <= 0.5:
         return ()
     return (
-        f"Anyone who holds both files can tell who was removed (AUC {membership.exposure.value:.2f}). "
+        f"Comparing the two files helps to tell who was removed (AUC {membership.exposure.value:.2f}). "
         "Retire every copy of the original.",
     )

@@ -76,7 +76,8 @@ class History:
         """Return whether this request was already applied."""
         if request_id is None:
             return False
-        if not request_id.strip() or len(request_id) > LONGEST_ID or not request_id.isprintable():
+        is_text = isinstance(request_id, str) and request_id.strip() and request_id.isprintable()
+        if not is_text or len(request_id) > LONGEST_ID:
             raise BadUsage(
                 f"A request id is 1 to {LONGEST_ID} printable characters, such as a ticket number."
             )

@@ -7,10 +7,10 @@ import numpy as np
 from converters.ensemble import Floats
 from future_onnx.evidence.findings import SMALLEST_GROUP, Attack, Check, Membership, Verdict
 from future_onnx.evidence.predictions import Scored
-from future_onnx.evidence.statistics import TEST_LEVEL, Estimate, Matching, Strata
+from future_onnx.evidence.statistics import TEST_LEVEL, Matching, Strata
 
 _N_TARGET_BANDS = 5
-_MOST_BINS = 20
+_MOST_BINS, _MOST_ROC_STEPS = 10, 25
 _SMALLEST_BIN = 5
 _NEGLIGIBLE = 0.02  # an AUC this close to 0.5 is of no use to an attacker, however many rows confirm it
 
@@ -27,7 +27,7 @@ EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
     ),
     "distributions_differ": (
         "failed",
-        "The new model's fit is spread differently on the forget rows than on rows it never saw.",
+        "The new model treats the forget rows unlike rows it never saw: its fit is spread differently.",
     ),
     "too_few_rows": (
         "inconclusive",
@@ -37,6 +37,11 @@ EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
         "inconclusive",
         "The membership test found no signal in the original model either, so it cannot show that anything "
         "was removed.",
+    ),
+    "borderline": (
+        "inconclusive",
+        "The membership test can neither find a clear signal in the new model nor rule one out. More holdout "
+        "rows, or a retrained model (audit --retrained), would sharpen it.",
     ),
     "unlike_holdout": (
         "inconclusive",
@@ -64,7 +69,8 @@ def measure_membership(rows: Scored, matching: Matching, alike: bool) -> Members
         return None
     before, after = rows.fit(rows.before), rows.fit(rows.after)
     baseline = 0.0 if rows.retrained is None else rows.fit(rows.retrained)
-    n_bins = min(_MOST_BINS, n_rows // SMALLEST_GROUP)
+    # Plots get coarser with fewer rows, so that no mark stands for one person.
+    n_bins, n_steps = (min(most, n_rows // SMALLEST_GROUP) for most in (_MOST_BINS, _MOST_ROC_STEPS))
     top = 1.0 if rows.classifies else float(f"{3 * np.abs(before).mean():.1g}") or 1.0
 
     def attack(fit: Floats) -> Attack:
@@ -73,7 +79,7 @@ def measure_membership(rows: Scored, matching: Matching, alike: bool) -> Members
         return Attack(
             matching.auc(signal),
             *matching.gap(signal),
-            roc=matching.roc(signal, n_bins).round(3).tolist(),
+            roc=matching.roc(signal, n_steps).round(3).tolist(),
             forget_shares=_histogram(bins, matching.weights, n_bins),
             holdout_shares=_histogram(bins, -matching.weights, n_bins),
         )
@@ -94,14 +100,17 @@ def check_membership(test: Membership | None, tolerance: float) -> Check:
     signal, remaining = before.value - 0.5, abs(after.value - 0.5)
     # At least half the signal must go, or an untouched model with a faint one would pass.
     limit = tolerance if tolerance == 1 else min(tolerance, max(signal / 2, _NEGLIGIBLE))
-    if remaining > limit and _excludes_chance(after):
+    is_coarse = before.high - before.low > tolerance
+    if before.high < 0.5:  # Training never makes rows fit worse, so these were harder to begin with.
+        reason = "unlike_holdout"
+    elif remaining > limit and not after.low <= 0.5 <= after.high:
         reason = "still_remembered" if after.value > 0.5 else "overshoot"
     elif test.after.gap > 2 * limit and test.after.gap_p_value < TEST_LEVEL:
         reason = "distributions_differ"
     elif before.low <= 0.5:
-        reason = "too_few_rows" if before.high - before.value > tolerance else "no_signal"
+        reason = "too_few_rows" if is_coarse else "no_signal"
     elif remaining > limit or max(after.high - 0.5, 0.5 - after.low) >= min(tolerance, signal):
-        reason = "too_few_rows"
+        reason = "too_few_rows" if is_coarse else "borderline"
     else:
         reason = "signal_removed"
     return explained(reason, remaining, limit)
@@ -110,10 +119,6 @@ def check_membership(test: Membership | None, tolerance: float) -> Check:
 def explained(reason: str, value: float | None = None, limit: float | None = None) -> Check:
     verdict, explanation = EXPLANATIONS[reason]
     return Check("membership", verdict, reason, explanation, value, limit)
-
-
-def _excludes_chance(auc: Estimate) -> bool:
-    return not auc.low <= 0.5 <= auc.high
 
 
 def _histogram(bins: Strata, weights: Floats, n_bins: int) -> list[float | None]:

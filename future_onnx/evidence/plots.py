@@ -24,7 +24,7 @@ def histograms(membership: Mapping[str, Any], x_label: str) -> dict[str, Plot]:
     moments, groups = ("before", "after"), ("holdout", "forget")
     shares = {(m, g): [s or 0.0 for s in membership[m][f"{g}_shares"]] for m in moments for g in groups}
     top = _ceiling(max(map(max, shares.values())))
-    x_ticks = [(WIDTH * i / 4, f"{membership['histogram_top'] * i / 4:g}") for i in range(5)]
+    x_ticks = [(WIDTH * i / 5, f"{membership['histogram_top'] * i / 5:g}") for i in range(6)]
 
     def bars(moment: str, slot: int) -> str:
         heights = shares[moment, groups[slot]]

@@ -1,0 +1,138 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from converters.errors import BadModel, UnsupportedModel
+from converters.load import load
+from future_onnx.errors import BadUsage
+from future_onnx.evidence import Gates, History
+from future_onnx.evidence.history import LONGEST_ID, MOST_REQUESTS, Entry
+from tests.evidence.trials import trial
+
+VERSION_1 = (Path(__file__).parent / "version1" / "history.json").read_text().strip()
+ENTRY = Entry("DSR-1", rows=10, retained=990, knowledge="all", drift=0.03, previous_sha256="0" * 64)
+
+
+def failed(*entries, **limits):
+    return [check.gate for check in History(entries).check(Gates(**limits)) if check.verdict == "failed"]
+
+
+def test_a_version_1_history_still_opens_and_loses_nothing():
+    history = History.parse(VERSION_1)
+    assert [entry.id for entry in history.requests] == ["DSR-2041", None]
+    assert (history.rows, history.drift) == (241, pytest.approx(0.05))
+    assert history.has("DSR-2041")
+    assert not history.has("DSR-204")
+    assert not history.has(None)
+    assert History.parse(history.dumps()) == history
+
+
+def test_a_request_records_its_source_and_its_drift():
+    case = trial()
+    model, rows = case.original, case.retain[0][:400]
+    facts = {"n_rows": 200, "n_retained": 800, "knowledge": "all", "anchors": rows}
+    history = History().after(model, case.retrained.ensembles, request_id="é" * LONGEST_ID, **facts)
+    before, after = (m.predict(list(rows.T)).scores[:, 1] for m in (model, case.retrained))
+
+    assert history.requests[0].previous_sha256 == model.sha256
+    assert history.drift == pytest.approx(np.sqrt(np.mean((before - after) ** 2)), rel=0.05)
+    assert len(history.dumps()) < 1000
+    with pytest.raises(BadUsage, match="already"):
+        history.after(model, model.ensembles, request_id="é" * LONGEST_ID, **facts)
+
+
+@pytest.mark.parametrize("request_id", ["", " ", "a\nb", "\x1b[2J", "x" * (LONGEST_ID + 1), 7])
+def test_an_unusable_request_id_is_refused(request_id):
+    with pytest.raises(BadUsage, match="request id"):
+        History().has(request_id)
+
+
+def test_drift_accumulates_until_the_budget_is_spent():
+    sampled = replace(ENTRY, knowledge="sample")
+    assert failed(*[sampled] * 44) == []
+    assert failed(*[sampled] * 45) == ["drift"]  # 0.03 * sqrt(45) > 0.2
+    assert failed(*[sampled] * 45, max_drift=1) == []
+
+
+def test_drift_on_made_up_rows_stops_the_next_request_and_not_its_own():
+    rough = replace(ENTRY, retained=0, knowledge="none", drift=0.5)
+    assert failed(rough) == []
+    assert failed(rough, replace(rough, drift=0)) == ["drift"]
+
+
+def test_forgetting_most_of_the_training_rows_spends_the_budget():
+    assert failed(replace(ENTRY, rows=400, retained=600)) == []
+    assert failed(replace(ENTRY, rows=400), replace(ENTRY, rows=200, retained=400)) == ["forgotten_share"]
+    assert failed(replace(ENTRY, rows=400, retained=60, knowledge="sample")) == []
+
+
+def test_the_history_cannot_grow_without_end():
+    slight = replace(ENTRY, drift=0, knowledge="none")
+    assert failed(*[slight] * MOST_REQUESTS) == []
+    assert failed(*[slight] * (MOST_REQUESTS + 1)) == ["requests"]
+
+
+def test_a_later_version_is_refused():
+    with pytest.raises(UnsupportedModel, match=r"version 2.*Upgrade"):
+        History.parse('{"version": 2, "anything": []}')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        VERSION_1[:-5],
+        "[]",
+        "[" * 100_000,
+        '{"version": "1", "requests": []}',
+        '{"version": 1, "requests": [3]}',
+        VERSION_1.replace('"rows":240', '"rows":-1'),
+        VERSION_1.replace('"drift":0.04', '"drift":NaN'),
+    ],
+    ids=range(7),
+)
+def test_a_damaged_history_is_refused(text):
+    with pytest.raises(BadModel, match="damaged"):
+        History.parse(text)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.tl"])
+def test_requests_chain_and_a_retry_changes_nothing(run, samples, name):
+    lines = (samples / "forget.csv").read_text().splitlines(keepends=True)
+    Path("week1.csv").write_text("".join(lines[:41]))
+    Path("week2.csv").write_text("".join([lines[0], *lines[41:81]]))
+    first, second, retried = (f"{stem}-{name}" for stem in ("first", "second", "retried"))
+
+    assert run("forget", samples / name, "--forget=week1.csv", "--request-id=A", "-o", first).exit_code == 0
+    assert run("forget", first, "--forget=week2.csv", "--request-id=B", "-o", second).exit_code == 0
+    retry = run("forget", second, "--forget=week1.csv", "--request-id=A", "-o", retried, "--json")
+
+    assert json.loads(retry.stdout)["status"] == "already_applied"
+    assert Path(retried).read_bytes() == Path(second).read_bytes()
+    chain = [(e.id, e.rows, e.previous_sha256) for e in History.parse(load(second).history).requests]
+    assert chain == [("A", 40, load(samples / name).sha256), ("B", 40, load(first).sha256)]
+    assert load(first).sha256[:12] in run("inspect", second).stdout
+
+
+def test_a_spent_budget_says_to_retrain_and_writes_no_model(run, samples, tables):
+    result = run(
+        "forget",
+        samples / "model.tl",
+        *tables[:2],
+        "--max-drift=0.0001",
+        "--output=new.tl",
+        "--report=r.json",
+    )
+    assert result.exit_code == 1
+    assert "Retrain" in result.stdout
+    assert [path.name for path in Path().iterdir()] == ["r.json"]
+
+
+def test_forget_leaves_a_later_history_alone(run, samples, tables):
+    model = load(samples / "model.onnx")
+    Path("later.onnx").write_bytes(model.patch(model.ensembles, '{"version":2}'))
+    result = run("forget", "later.onnx", *tables)
+    assert (result.exit_code, len(list(Path().iterdir()))) == (2, 1)
+    assert "Upgrade" in result.stderr
