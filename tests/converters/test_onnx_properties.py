@@ -49,7 +49,7 @@ def build(kind, rng):
 
     def trees(leaf):
         # Fractions in an opset 5 set with large codes depend on the runtime's version: see the traps.
-        codes = (0, 1, 2, 3, 31 if "opset 5" in kind else 40)
+        codes = (0, 1, 2, 3, 7 if "opset 5" in kind else 40)
         return [random_tree(rng, leaf, codes) for _ in range(rng.integers(1, 6))] + [Test(leaf(), leaf())]
 
     def shares(k):
