@@ -42,7 +42,10 @@ def _explain(error: BaseException) -> tuple[str, str, int]:
         return "interrupted", "Terminated.", 128 + signal.SIGTERM
     if isinstance(error, click.UsageError):
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
-        return "bad_usage", error.format_message() + hint, COULD_NOT_RUN
+        message = error.format_message()
+        if message.startswith("Got unexpected extra"):  # Click would quote them, and they may be ids.
+            message = "Too many arguments. Ids and rows are given as files."
+        return "bad_usage", message + hint, COULD_NOT_RUN
     from future_onnx.errors import describe
 
     return *describe(error), COULD_NOT_RUN

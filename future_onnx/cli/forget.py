@@ -19,6 +19,14 @@ _KNOWLEDGE = {
     "sample": "a sample of the retained rows ({:,})",
     "none": "the forget rows alone",
 }
+_HEADINGS = {
+    "forget": "Rows",
+    "label": "Columns",
+    "output": "Output",
+    "gates": "Evidence",
+    "method": "Method",
+    "threads": "General",
+}
 _TUNING = {
     "sigma": (float, "Steepness of the soft gates."),
     "tau": (float, "Inverse temperature of the prediction."),
@@ -29,16 +37,21 @@ _TUNING = {
     "learning-rate": (float, "Size of a step."),
 }
 _tuning = options.together(
-    *(click.option(f"--{name}", type=kind, help=text) for name, (kind, text) in _TUNING.items())
+    *(
+        click.option(f"--{name}", type=kind, metavar="N" if kind is int else "X", help=text)
+        for name, (kind, text) in _TUNING.items()
+    )
 )
 
 
-@click.command("forget")
+@click.command("forget", cls=options.Sectioned, headings=_HEADINGS)
 @click.argument("model", type=options.PATH)
 @options.request
 @click.option("--holdout", **options.ROWS, help="Labelled rows that the model never saw, for a verdict.")
 @options.binding
-@click.option("-o", "--output", type=options.PATH, help="Where to write.  [default: MODEL.unlearned.onnx]")
+@click.option(
+    "-o", "--output", type=options.PATH, help="Where to write.  [default: such as model.unlearned.onnx]"
+)
 @options.force
 @click.option("--dry-run", is_flag=True, help="Do everything but write the model.")
 @click.option(

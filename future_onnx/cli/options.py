@@ -4,6 +4,7 @@ An option that is left out arrives as None, and `given` drops it, so that defaul
 """
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,25 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path)
 ROWS: dict[str, Any] = {"metavar": "ROWS"}  # Kept as text, since "-" is standard input.
+
+
+class Sectioned(click.Command):
+    """A command whose help groups its options. `headings` names the option that opens each group."""
+
+    def __init__(self, *args: Any, headings: Mapping[str, str], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.headings = headings
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        heading = "Options"
+        for param in self.get_params(ctx):
+            heading = self.headings.get(param.name or "", heading)
+            if record := param.get_help_record(ctx):
+                sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -46,8 +66,8 @@ def _limit(name: str, meaning: str, default: str) -> Decorator:
 
 
 def _limit_pools(ctx: click.Context, param: click.Parameter, threads: int | None) -> int | None:
-    # These libraries size their pools on import, which has not happened yet.
-    if threads:
+    # These libraries size their pools on import, so they cannot be told later.
+    if threads and threads > 0 and "numpy" not in sys.modules:
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
             os.environ[variable] = str(threads)
     return threads
@@ -56,11 +76,11 @@ def _limit_pools(ctx: click.Context, param: click.Parameter, threads: int | None
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
 force = click.option("--force", is_flag=True, help="Replace output files that exist.")
 threads = click.option(
-    "--threads", type=click.IntRange(1, 1024), metavar="N", callback=_limit_pools,
+    "--threads", type=int, metavar="N", callback=_limit_pools,
     help="Most threads to use.  [default: every core]",
 )  # fmt: skip
 seed = click.option(
-    "--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same result.  [default: 0]"
+    "--seed", type=int, metavar="N", help="The same seed gives the same result.  [default: 0]"
 )
 binding = together(
     click.option(

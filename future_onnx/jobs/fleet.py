@@ -21,11 +21,11 @@ from future_onnx.jobs.forget_result import Status
 from future_onnx.jobs.publish import forget_and_publish
 from future_onnx.jobs.settings import Settings, check_count
 from future_onnx.jobs.stages import OnProgress
-from future_onnx.tables import NoIdMatches
+from future_onnx.tables import NoIdMatches, match_ids
 
 Answer = TypeVar("Answer")
 
-_NOT_SETTINGS = ("data", "holdout", "forget_ids", "request_id", "output", "report", "strict")
+_NOT_SETTINGS = ("data", "holdout", "forget_ids", "request_id", "output", "report")
 _EXIT_CODES = {"error": 2, "gate_failed": 1, "inconclusive": 3}  # worst first
 _LOST = "Its worker died, perhaps for lack of memory. Run the fleet again, with fewer workers."
 
@@ -87,7 +87,7 @@ def fleet(
     _check(members)
     n_workers = min(workers or n_threads(), len(members))
     threads = None if scheduler else max(1, n_threads() // n_workers)
-    apply = partial(_apply, force=force, dry_run=dry_run, threads=threads)
+    apply = partial(_apply, force=force, dry_run=dry_run, threads=threads, allow_unmatched=True)
 
     outcomes: dict[str, ModelOutcome] = {}
     with dask_cluster(scheduler) if scheduler else LocalProcesses(n_workers) as executor:
@@ -131,8 +131,6 @@ def _settings(member: Member) -> Settings:
 
 def _match(member: Member) -> Flags | None:
     """Return (ids,) whether the member's table has each id, or None if it cannot be read."""
-    from future_onnx.tables import match_ids
-
     try:
         return match_ids(member.arguments["data"], member.arguments["forget_ids"], _settings(member).tables)
     except Exception:  # A Dask worker would log it, and another library's message may quote a cell.
@@ -153,19 +151,20 @@ def _check_ids(matches: list[Flags | None]) -> None:
 
 def _apply(member: Member, **shared: Any) -> ModelOutcome:
     try:
-        published = forget_and_publish(member.path, **member.arguments | shared | {"allow_unmatched": True})
+        published = forget_and_publish(member.path, **member.arguments | shared)
     except NoIdMatches:
         return ModelOutcome(member.name, "not_in_model")
     except Exception as error:
         return _failure(member, error)
     result = published.result
-    output, report = (path and str(path) for path in (published.output, published.report))
+    output, report = (str(path) if path else None for path in (published.output, published.report))
     if not result.findings:
         return ModelOutcome(member.name, result.status, output=output)
     evidence = result.evidence
     return ModelOutcome(
         member.name, result.status, evidence.rows["forget"], evidence.verdict, output, report,
-        superseded_sha256=output and result.original.sha256, message=evidence.summary, notices=result.notices,
+        superseded_sha256=result.original.sha256 if output else None, message=evidence.summary,
+        notices=result.notices,
     )  # fmt: skip
 
 

@@ -51,13 +51,13 @@ def forget(
     never saw, are needed for a verdict. `keywords` are the fields of `Options`, `TableOptions` and `Gates`.
     """
     check_count("threads", threads)
-    settings, stage = Settings.parse(gates, **keywords), Stages(on_progress)
+    settings, stage = Settings.parse(gates, strict, **keywords), Stages(on_progress)
     seed = settings.options.seed
     with thread_limit(threads):
         with stage("load"):
             original, deployment = open_model(model)
             history = History.parse(original.history)
-        result = ForgetResult(original, original, deployment, request_id, settings, strict, stage.seconds)
+        result = ForgetResult(original, original, deployment, request_id, settings, stage.seconds)
         if history.has(request_id):
             return result
         in_background(lambda: original.sha256)

@@ -43,7 +43,6 @@ class ForgetResult:
     deployment: Deployment | None  # None for a model that was given in memory
     request_id: str | None
     settings: Settings
-    strict: bool
     seconds: dict[Stage, float] = field(compare=False)
     findings: Findings | None = None  # None if the request had already been applied
 
@@ -59,7 +58,7 @@ class ForgetResult:
     @property
     def exit_code(self) -> int:
         """0 if the model may be saved, 1 for a failed gate, 3 for no firm verdict under `strict`."""
-        return self.findings.evidence.exit_code(self.strict) if self.findings else 0
+        return self.findings.evidence.exit_code(self.settings.strict) if self.findings else 0
 
     @property
     def status(self) -> Status:
@@ -109,7 +108,7 @@ class ForgetResult:
         """Return the record for a privacy officer. `written` says whether the model was saved."""
         return build_report(
             "forget", self.evidence, self.original, self.model, gates=self.settings.gates,
-            settings=self.settings.record() | {"knowledge": self.knowledge, "strict": self.strict},
+            settings=self.settings.record() | {"knowledge": self.knowledge},
             edits=self.edits, request_id=self.request_id, written=written,
             notices=(f"Columns: {self.binding}", *self.notices),
         )  # fmt: skip

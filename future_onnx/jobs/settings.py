@@ -16,7 +16,7 @@ from future_onnx.unlearn.options import Options
 
 GatesSource: TypeAlias = Gates | str | os.PathLike[str] | None
 
-_MAY_BE_ZERO = ("seed", "alpha", "beta", "steps")
+_MAY_BE_ZERO = ("seed", "alpha", "beta")
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,10 @@ class Settings:
     options: Options
     tables: TableOptions
     gates: Gates
+    strict: bool
 
     @classmethod
-    def parse(cls, gates: GatesSource = None, **keywords: Any) -> Self:
+    def parse(cls, gates: GatesSource = None, strict: bool = False, **keywords: Any) -> Self:
         """Each keyword is a field of Options, TableOptions or Gates. None stands for its default."""
         options, tables, limits = (_pick(kind, keywords) for kind in (Options, TableOptions, Gates))
         known = [field.name for kind in (Options, TableOptions, Gates) for field in fields(kind)]
@@ -37,12 +38,13 @@ class Settings:
             Options(**_checked(Options, options)),
             TableOptions(**_checked(TableOptions, tables)),
             Gates.load(gates, **limits),
+            _check("strict", strict, bool),
         )
 
     def record(self) -> dict[str, str | float | bool | None]:
         """Return what a report should say about these settings."""
         overrides = {name: getattr(self.tables, name) for name in ("allow_unmatched", "allow_misfit")}
-        return asdict(self.options) | overrides
+        return asdict(self.options) | overrides | {"strict": self.strict}
 
 
 def check_count(name: str, count: object) -> None:

@@ -1,0 +1,126 @@
+"""MLflow folders, made and loaded again by the mlflow package."""
+
+import os
+import runpy
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import yaml
+
+import future_onnx
+from tests.cli.running import ROWS, contents, error_code, run, run_json
+from tests.zoo import specimen
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+pytestmark = pytest.mark.usefixtures("workspace")
+
+FORMS = {
+    "array": lambda rows: rows.to_numpy("float32"),
+    "frame": lambda rows: rows,
+    "unnamed frame": lambda rows: pd.DataFrame(rows.to_numpy()),
+    "tensors": lambda rows: {"X": rows.to_numpy("float32")},
+}
+
+
+@pytest.fixture
+def mlflow(workspace, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workspace}/registry.db")
+    return mlflow
+
+
+def save(mlflow, example=None, model=None):
+    mlflow.onnx.save_model(
+        model or onnx.load("model.onnx"), "churn", input_example=example, signature=False,
+        pip_requirements=["onnxruntime"],
+    )  # fmt: skip
+
+
+def features(path, n_rows):
+    return pd.read_csv(path, nrows=n_rows).drop(columns="label")
+
+
+def test_log_forget_register_load_and_predict(mlflow):
+    recipe = runpy.run_path("recipes/mlflow_registry.py")
+    X = features("forget.csv", 240).to_numpy("float32")
+    old, new = (mlflow.pyfunc.load_model(f"models:/churn/{version}") for version in (1, 2))
+
+    def served(model):
+        return np.array([row[1] for row in list(model.predict(X).values())[1]])
+
+    assert served(new) == pytest.approx(future_onnx.predict(recipe["result"].data, X).scores[:, 1])
+    assert np.abs(served(new) - served(old)).mean() > 0.05
+    assert old.input_example is not None and new.input_example is None
+    assert new.metadata.signature == old.metadata.signature
+    assert new.metadata.model_uuid != old.metadata.model_uuid
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("is_forgotten", [True, False])
+def test_an_input_example_is_left_out_only_if_it_holds_a_forgotten_row(mlflow, form, is_forgotten):
+    rows = pd.concat([features("retain.csv", 3), features("forget.csv", 9)[9 - is_forgotten :]])
+    save(mlflow, FORMS[form](rows))
+    before = contents("churn")
+    result = run_json(f"forget churn {ROWS}")
+    after = contents(result["output"])
+    assert contents("churn") == before
+    examples = {Path("input_example.json"), Path("serving_input_example.json")}
+    assert before.keys() - after.keys() == (examples if is_forgotten else set())
+    assert any("input example" in notice for notice in result["notices"]) == is_forgotten
+    described = mlflow.models.Model.load(result["output"])
+    assert (described.load_input_example(result["output"]) is None) == is_forgotten
+    assert described.model_size_bytes == sum(
+        len(data) for path, data in after.items() if path.name != "MLmodel"
+    )
+
+
+@pytest.mark.parametrize(("row", "is_kept"), [(5, False), (50, True)])
+def test_an_example_with_text_columns_is_understood(mlflow, row, is_kept):
+    pipeline = specimen("pipeline-binary.onnx")
+    table = pipeline.table()
+    save(mlflow, table.drop(columns="label").iloc[[row]], onnx.load_from_string(pipeline.data))
+    folder = future_onnx.forget("churn", table[:30], table[30:]).save()
+    assert (folder / "input_example.json").exists() == is_kept
+
+
+def test_an_example_that_cannot_be_read_is_left_out(mlflow):
+    save(mlflow, features("retain.csv", 2))
+    Path("churn/input_example.json").write_text('{"data": "?"')
+    run(f"forget churn {ROWS}")
+    assert not Path("churn.unlearned/input_example.json").exists()
+
+
+def test_the_old_models_external_tensors_stay_behind(mlflow):
+    model = onnx.load("model.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(1000.0), "large"))
+    save(mlflow, model=model)
+    run(f"forget churn {ROWS}")
+    (external,) = contents("churn").keys() - contents("churn.unlearned").keys()
+    assert Path("churn", external).read_bytes() == np.arange(1000.0).tobytes()
+    assert mlflow.pyfunc.load_model("churn.unlearned").predict(features("retain.csv", 2).to_numpy("float32"))
+
+
+def test_a_folder_is_never_replaced_but_a_retry_succeeds(mlflow):
+    save(mlflow)
+    run(f"forget churn {ROWS} --request-id T-1")
+    assert run_json(f"forget churn {ROWS} --request-id T-1")["status"] == "already_applied"
+    assert error_code(f"forget churn {ROWS} --force") == "output_error"
+
+
+@pytest.mark.parametrize(
+    ("description", "code"),
+    [
+        (yaml.dump({"flavors": {"sklearn": {"pickled_model": "model.pkl"}}}), "unsupported_model"),
+        (yaml.dump({"flavors": {"onnx": {"data": "../model.onnx"}}}), "bad_model"),
+        ("flavors: !!python/object/apply:os.getcwd []", "bad_model"),
+        ("just words", "bad_model"),
+    ],
+)
+def test_other_folders_are_refused(description, code):
+    Path("churn").mkdir()
+    Path("churn/MLmodel").write_text(description)
+    assert error_code(f"forget churn {ROWS}") == code
