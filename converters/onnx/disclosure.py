@@ -56,6 +56,12 @@ def notices(graph: Graph, layout: Layout) -> Iterator[str]:
     if any(part.stored.transform != "NONE" and not applied_link(part.stored) for part in parts):
         yield "onnxruntime ignores this model's post_transform, and so do we."
     leaves = parts[0].leaves
+    if leaves.is_crossed:
+        yield (
+            "With two base values, onnxruntime scores a two-class model differently from the library that "
+            "trained it, and the file is edited as onnxruntime scores it. Train CatBoost without "
+            "boost_from_average to avoid this."
+        )
     even_odds = 0.5 if leaves.link is Link.PROBABILITY else 0
     if leaves.pairing and parts[0].stored.operator.kind == CLASSIFIER and leaves.label_cut != even_odds:
         yield "onnxruntime's labels for this two-class encoding may not switch at a probability of 0.5."

@@ -45,7 +45,9 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
     ports = [replace(port, width=port.width or _least_width(graph, port, widths)) for port in declared]
     lineage = trace_columns(graph, ports, upstream)
     categories = known_categories(upstream, lineage)
-    untraced = [source for source in widths if source not in lineage]
+    untraced = [
+        name for name in widths if len(lineage.get(name, ())) < widths[name] and name in graph.producers
+    ]
     lineage |= {
         name: np.full(n, DERIVED) for name, n in _measured(graph, ports, categories, untraced).items()
     }

@@ -9,7 +9,7 @@ import numpy as np
 from converters.ensemble import Link
 from converters.errors import UnsupportedModel
 from converters.onnx.features import Features, read_features
-from converters.onnx.graph import CLASSIFIER, OPSET_5, TREE_OPERATORS, Graph, Operator
+from converters.onnx.graph import CLASSIFIER, OPSET_5, Graph, Operator
 from converters.onnx.inputs import Port
 from converters.onnx.leaves import read_leaves
 from converters.onnx.members import Member, attach_copies, join
@@ -17,12 +17,12 @@ from converters.onnx.opset1 import class_labels, read_listed
 from converters.onnx.opset5 import read_tabled
 from converters.onnx.outputs import Formula, Outputs, read_outputs, score_tensor
 from converters.onnx.runtime import Session
-from converters.onnx.schema import ModelProto
+from converters.onnx.schema import DOUBLE, FLOAT, ModelProto
+from converters.onnx.screening import screen
 from converters.onnx.shape import Shape, read_shape
 from converters.onnx.stored import StoredTrees
 from converters.structure import check_size, corrupt
 
-_FLOAT, _DOUBLE = 1, 11
 _OTHER_LEARNERS = {"LinearClassifier", "LinearRegressor", "SVMClassifier", "SVMRegressor", "Gemm"}
 
 
@@ -42,7 +42,7 @@ class Layout:
 
 
 def read_layout(graph: Graph) -> Layout:
-    _check_operators(graph)
+    screen(graph)
     trees = {op: read_tabled(op) if op.kind == OPSET_5 else read_listed(op) for op in graph.trees}
     check_size(n_nodes=sum(len(stored.mode) for stored in trees.values()))
     shapes = {op: read_shape(stored) for op, stored in trees.items()}
@@ -67,34 +67,6 @@ def read_layout(graph: Graph) -> Layout:
     members = [_member([shapes[op] for op in group], outputs, bool(classes), features) for group in groups]
     attach_copies(members, [shapes[op] for op in trees if read.isdisjoint(op.outputs)], features)
     return Layout(features, members, outputs, classes, after_trees)
-
-
-def _check_operators(graph: Graph) -> None:
-    for op in graph.operators:
-        if op.node.op_type in TREE_OPERATORS and op.node.domain != "ai.onnx.ml":
-            raise UnsupportedModel(
-                f"The trees use {op.node.op_type} of the custom domain {op.node.domain!r}. Use the model as "
-                "it was exported, with the ai.onnx.ml operator, and optimise it again afterwards."
-            )
-    if not graph.trees:
-        raise UnsupportedModel(
-            "The graph has no TreeEnsemble operator: it is another kind of model, or its trees were compiled "
-            "to tensor operators (as by Hummingbird). Export the ensemble with skl2onnx or onnxmltools."
-        )
-    owners = [graph.model, *graph.model.functions]
-    versions = [o.version for owner in owners for o in owner.opset_import if o.domain == "ai.onnx.ml"]
-    for op in graph.trees:
-        if not any((version >= 5) == (op.kind == OPSET_5) for version in versions):
-            raise corrupt(f"it declares no version of ai.onnx.ml that has {op.kind}")
-        if len(op.inputs) != 1 or len(op.outputs) != 1 + (op.kind == CLASSIFIER) or not all(op.outputs):
-            raise corrupt(f"{op.kind} has the wrong number of inputs or outputs")
-    for name, value in graph.outputs.items():
-        source = graph.producers.get(graph.origin(name, ["Identity"]))
-        if source in graph.trees and source.kind != OPSET_5 and value.type.tensor_type.elem_type == _DOUBLE:
-            raise UnsupportedModel(
-                f"onnxruntime cannot load this model: the output {name!r} is declared double, and the trees "
-                "give float. Export it with float `final_types`."
-            )
 
 
 def _classes(scoring: Sequence[StoredTrees], outputs: Outputs) -> tuple[int | str, ...]:
@@ -187,7 +159,7 @@ def _score_width(graph: Graph, scoring: Sequence[StoredTrees], outputs: Outputs,
         is_double = stored.operator.kind == OPSET_5 and stored.threshold.dtype == np.float64
         name = score_tensor(stored.operator)
         ports.append(Port(name, np.float64 if is_double else np.float32, stored.n_outputs, True, batch))
-        values.add(name=name).type.tensor_type.elem_type = _DOUBLE if is_double else _FLOAT
+        values.add(name=name).type.tensor_type.elem_type = DOUBLE if is_double else FLOAT
     if set(graph.trees).intersection(graph.ancestors([outputs.scores], [port.name for port in ports])):
         raise UnsupportedModel("The graph builds its scores from the trees' labels. Export their scores.")
     session = Session(lambda: graph.cut(values, [outputs.scores]), ports)

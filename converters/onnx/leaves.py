@@ -52,6 +52,10 @@ class Leaves:
         return self.pairing is _DIFFERENCE
 
     @property
+    def is_crossed(self) -> bool:
+        return self.pairing is _CROSSED
+
+    @property
     def label_cut(self) -> float | None:
         """The score above which a two-class operator gives its second label, if the score settles that."""
         if self.pairing is _ONE_COLUMN and self.shape.stored.weights.value.min() >= 0:

@@ -7,9 +7,10 @@ import numpy as np
 from converters.onnx.graph import Graph, Operator
 from converters.onnx.inputs import Port
 from converters.onnx.wire import Array
-from converters.structure import MAX_FEATURES
+from converters.structure import MAX_FEATURES, corrupt
 
 DERIVED = -1  # a feature that is not just one input column, shifted, scaled or filled in
+_MAX_PADDING = 4096  # columns of zeros, which would otherwise be allocated for every row
 ELEMENTWISE = {"Identity", "Cast", "Scaler", "Imputer", "DictVectorizer", "Flatten", "Reshape", "Unsqueeze"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div"}
 _SAME_WIDTH = {"LabelEncoder", "CategoryMapper", "Binarizer", "Normalizer", "Clip", "Abs", "Log", "Sqrt"}
@@ -57,6 +58,8 @@ def _origins(graph: Graph, op: Operator, known: list[Array]) -> Array | None:
         )
         return np.full(width, DERIVED) if width <= MAX_FEATURES else None
     sizes = op.attributes.ints("inputdimensions").tolist() if op.kind == "FeatureVectorizer" else None
+    if sizes and sum(sizes) > sum(map(len, known)) + _MAX_PADDING:
+        raise corrupt("a FeatureVectorizer declares far more columns than its inputs have")
     joins = op.kind == "Concat" and op.attributes.integer("axis", 0) != 0
     if not constants and (joins or sizes == [len(part) for part in known]):
         return np.concatenate(known)
@@ -84,6 +87,6 @@ def selected_columns(graph: Graph, op: Operator) -> Array | None:
     if not (gathers or op.kind == "ArrayFeatureExtractor") or len(op.inputs) != 2:
         return None
     ids = graph.constant(op.inputs[1])
-    if ids is None or ids.ndim > 1 or ids.dtype.kind != "i" or not ids.size:
+    if ids is None or ids.ndim not in (1, int(gathers)) or ids.dtype.kind != "i" or not ids.size:
         return None
     return ids.ravel() if ids.min() >= 0 and ids.max() < MAX_FEATURES else None

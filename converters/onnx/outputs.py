@@ -9,10 +9,11 @@ from converters.errors import UnsupportedModel
 from converters.onnx.graph import CLASSIFIER, Graph, Operator
 from converters.onnx.leaves import applied_link
 from converters.onnx.opset1 import class_labels
+from converters.onnx.schema import DOUBLE, FLOAT
 from converters.onnx.stored import StoredTrees
 
 _RESHAPES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
-_REAL_TYPES = (1, 11)
+_REAL_TYPES = (FLOAT, DOUBLE)
 _LINKS = {"Exp": Link.EXP, "Sigmoid": Link.LOGISTIC, "Softmax": Link.SOFTMAX}
 
 

@@ -5,7 +5,7 @@ copy, and an attribute that nobody edits is written back exactly as it came.
 """
 
 import runpy
-from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 Message = Any  # the classes below are built at run time
 
+FLOAT, DOUBLE = 1, 11
 ELEMENT_TYPES: dict[int, type[Any]] = {
     1: np.float32, 2: np.uint8, 3: np.int8, 4: np.uint16, 5: np.int16, 6: np.int32, 7: np.int64,
     8: np.object_, 9: np.bool_, 10: np.float16, 11: np.float64, 12: np.uint32, 13: np.uint64,
@@ -22,7 +23,7 @@ ELEMENT_TYPES: dict[int, type[Any]] = {
 
 def _shallow_pool() -> descriptor_pool.DescriptorPool:
     # Only the generated module is run: importing the package around it takes most of a second.
-    package = PathFinder.find_spec("onnx")
+    package = find_spec("onnx")
     if package is None or package.origin is None:
         raise ModuleNotFoundError("No module named 'onnx'", name="onnx")
     generated = runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))

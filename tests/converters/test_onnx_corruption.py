@@ -10,7 +10,7 @@ import pytest
 
 from converters.errors import BadModel, FutureOnnxError
 from converters.onnx import read
-from tests.converters.onnx_graphs import FLOAT, Test, graph, op, opset5, random_edit, regressor, tensor
+from tests.converters.onnx_graphs import FLOAT, ML, Test, graph, op, opset5, random_edit, regressor, tensor
 from tests.zoo import specimen
 
 TREE = Test(Test(1, 2, [1, 2], "MEMBER"), Test(3, 4, 2.5), 1.5)
@@ -75,6 +75,9 @@ def quick_and_small():
         graph(opset5([TREE], leaf_targetids=[0])),
         graph(regressor([TREE]), width=HUGE),
         graph(regressor([TREE]), inputs=[tensor("X", FLOAT, [HUGE, 1])]),
+        graph(op("FeatureVectorizer", "X", "A", domain=ML, inputdimensions=[2**22]), regressor([TREE], "A")),
+        graph(op("FeatureVectorizer", "X", "A", domain=ML, inputdimensions=[10**6]), regressor([TREE], "A")),
+        graph(op("Tile", "X times", "A"), regressor([TREE], "A"), constants={"times": [1, 2**22]}),
         graph(regressor([TREE], "nowhere")),
         graph(regressor([TREE]), opset=5),
         graph(regressor([TREE], "A"), op("Identity", "Y", "A")),

@@ -132,6 +132,13 @@ def test_moving_thresholds_changes_nothing_else(name):
     assert after == before
 
 
+def test_a_catboost_bias_that_the_runtime_misreads_is_pointed_out():
+    assert any(
+        "boost_from_average" in line for line in read(specimen("catboost_bias-binary.onnx").data).notices
+    )
+    assert not read(specimen("catboost-binary.onnx").data).notices
+
+
 def test_lightgbm_chains_become_membership_tests():
     found = specimen("lightgbm_categories-binary.onnx")
     (e,) = read(found.data).ensembles
