@@ -43,8 +43,9 @@ class TabledTrees(StoredTrees):
         if change.weights:
             if change.weights.node is not self.weights.node:
                 raise UnsupportedModel(
-                    "A leaf of the TreeEnsemble operator feeds one output, and this edit needs more. Use "
-                    "`--method future`, which moves only thresholds."
+                    "A leaf of the TreeEnsemble operator feeds one output, and this edit needs more. "
+                    "Export the model with ai.onnx.ml opset 3 or, for a classifier, use `--method future`, "
+                    "which moves only thresholds."
                 )
             lists["leaf_weights"] = weights.copy()
             lists["leaf_weights"][self.slot[self.weights.node] - len(splits)] = change.weights.value
