@@ -14,7 +14,7 @@ from future_onnx.tables.results import Binding
 from future_onnx.tables.sources.cells import as_text, holds_numbers
 from future_onnx.tables.sources.layout import Expected
 from future_onnx.tables.sources.spelling import LABEL_NAMES, is_id_name, is_word, name_key
-from future_onnx.tables.sources.table import Table
+from future_onnx.tables.sources.table import Cells, Table
 
 _INDEX_NAME = re.compile(r"|unnamed_\d+|index|index_level_\d+")  # what pandas and R call row numbers
 _PEEKED_ROWS = 100
@@ -91,14 +91,11 @@ def _lead(model: Model, table: Table, options: TableOptions) -> Roles:
         free = [column for column in free if column != label]
 
     seeks_label = label is None and not table.labels and not (options.label and table.names)
-    if len(free) > len(unnamed):
-        spare = _identifiers(table, free)
-        surplus = len(free) - len(spare) - len(unnamed)
-        if 0 <= surplus <= seeks_label or (surplus > 0 and (model.open_width or not unnamed)):
-            free = [column for column in free if column not in spare]
-            ids = [column for column in spare if table.names and is_id_name(table.names[column])]
-            if id_column is None and len(ids) == 1:
-                id_column = ids[0]
+    spare = _spare(model, table, free, unnamed, seeks_label)
+    free = [column for column in free if column not in spare]
+    ids = [column for column in spare if table.names and is_id_name(table.names[column])]
+    if id_column is None and len(ids) == 1:
+        id_column = ids[0]
     if seeks_label and len(free) == len(unnamed) + 1:
         label = free.pop()
     if len(free) < len(unnamed) or (unnamed and len(free) > len(unnamed) and not model.open_width):
@@ -161,27 +158,38 @@ def _customary_label(table: Table, free: list[int]) -> int | None:
     return next((column for column in map(table.find, names) if column in free), None)
 
 
-def _identifiers(table: Table, free: list[int]) -> set[int]:
-    """Return the columns that look like ids, names or row numbers, and not like features."""
-    found = set()
-    for column, cells in zip(
-        free, table.cells(free, np.arange(min(table.n_rows, _PEEKED_ROWS))), strict=True
+def _spare(model: Model, table: Table, free: list[int], unnamed: list[int], seeks_label: bool) -> set[int]:
+    """Return columns that cannot be inputs, but only if leaving them out makes the count come right."""
+    surplus = len(free) - len(unnamed)
+    if surplus <= 0:
+        return set()
+    peeked = dict(zip(free, table.cells(free, np.arange(min(table.n_rows, _PEEKED_ROWS))), strict=True))
+    spare = {column for column, cells in peeked.items() if _is_identifier(table, column, cells)}
+    if (
+        surplus - len(spare) > seeks_label
+        and unnamed
+        and all(model.inputs[at].kind != "text" for at in unnamed)
     ):
-        name = table.names[column] if table.names else None
-        if name is not None and _INDEX_NAME.fullmatch(name_key(name)):
-            found.add(column)
-        elif name is not None and is_id_name(name):
-            # A code such as admission_type_id repeats, and is a feature.
-            if column == 0 or 5 * len(np.unique(cells if holds_numbers(cells) else as_text(cells))) >= len(
-                cells
-            ):
-                found.add(column)
-        elif not holds_numbers(cells) and len(cells):
-            values = set(as_text(cells))
-            is_personal = 2 * len(values) > len(cells) and all(map(is_word, values))
-            if (is_personal and column != free[-1]) or (name is None and values == {""}):
-                found.add(column)
-    return found
+        # The last column may be a label that is written in words.
+        spare |= {column for column in free[: len(free) - seeks_label] if _has_no_number(peeked[column])}
+    n_over = surplus - len(spare)
+    return spare if n_over >= 0 and (n_over <= seeks_label or model.open_width or not unnamed) else set()
+
+
+def _is_identifier(table: Table, column: int, cells: Cells) -> bool:
+    """Whether a column is an id, row numbers, or the gap after a closing separator."""
+    if table.names is None:
+        return not holds_numbers(cells) and set(as_text(cells)) == {""}
+    if _INDEX_NAME.fullmatch(name_key(table.names[column])):
+        return True
+    if not is_id_name(table.names[column]):
+        return False
+    # A code such as admission_type_id comes later, repeats, and is a feature.
+    return column == 0 or 5 * len(np.unique(cells if holds_numbers(cells) else as_text(cells))) >= len(cells)
+
+
+def _has_no_number(cells: Cells) -> bool:
+    return not holds_numbers(cells) and all(is_word(text) or not text for text in set(as_text(cells)))
 
 
 def _miscount(table: Table, n_free: int, n_wanted: int, label: int | None) -> str:

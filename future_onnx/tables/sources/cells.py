@@ -1,7 +1,8 @@
 """Cells as numbers or as text. Arrays of numbers never need polars."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from future_onnx.tables.sources.table import Cells, Table
 if TYPE_CHECKING:
     import polars as pl
 
+_CELLS_AT_ONCE = 50_000
 _NOT_A_NUMBER = (
     "is not a number. Write missing values as empty cells, encode categories as in training, "
     "or leave the column out with --ignore."
@@ -31,14 +33,38 @@ def read_columns(
     table: Table, columns: Sequence[int], kinds: Sequence[str], rows: Positions | None = None
 ) -> list[NDArray[Any]]:
     """Return a (rows,) array of each kind: float64 with NaN for gaps, int64, or str objects."""
-    arrays: list[NDArray[Any]] = []
-    for column, kind, cells in zip(columns, kinds, table.cells(columns, rows), strict=True):
+    found, arrays = table.cells(columns, rows), []
+    n_rows = len(found[0]) if found else 0
+    for run in _runs(found, kinds):
+        kind, cells = kinds[run[0]], _stack([found[at] for at in run])
         try:
             convert = _integers if kind == "integer" else _floats
-            arrays.append(as_text(cells) if kind == "text" else convert(cells, table.decimal_mark))
+            stacked = as_text(cells) if kind == "text" else convert(cells, table.decimal_mark)
         except _BadCell as bad:
-            raise table.fault(column, bad.at if rows is None else int(rows[bad.at]), bad.problem) from None
+            at, row = divmod(bad.at, n_rows)
+            raise table.fault(
+                columns[run[at]], row if rows is None else int(rows[row]), bad.problem
+            ) from None
+        arrays += list(stacked.reshape(len(run), n_rows))
     return arrays
+
+
+def _runs(found: Sequence[Cells], kinds: Sequence[str]) -> Iterator[Sequence[int]]:
+    """Group neighbouring columns of like cells, since each call to polars has a price on a wide table."""
+    for _, alike in groupby(range(len(found)), lambda at: (kinds[at], type(found[at]), str(found[at].dtype))):
+        run = list(alike)
+        step = max(1, _CELLS_AT_ONCE // max(1, len(found[0])))
+        yield from (run[start : start + step] for start in range(0, len(run), step))
+
+
+def _stack(run: list[Any]) -> Cells:
+    if len(run) == 1:
+        return cast(Cells, run[0])
+    if isinstance(run[0], np.ndarray):
+        return np.concatenate(run)
+    import polars as pl
+
+    return pl.concat(run, rechunk=True)
 
 
 def holds_numbers(cells: Cells) -> bool:
@@ -80,8 +106,11 @@ def _floats(cells: Cells, decimal_mark: str | None) -> Floats:
 
     if isinstance(cells, np.ndarray) or not (holds_numbers(cells) or cells.dtype == pl.String):
         cells = as_series(cells)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if cells.dtype == pl.String and (decimal_mark == "," or numbers.null_count() > cells.null_count()):
+    plain = cells
+    if cells.dtype == pl.String and decimal_mark == ",":
+        plain = cells.str.replace_many([",", "."], [".", ","])
+    numbers = plain.cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count():
         numbers = _parse(cells, decimal_mark)
     return numbers.to_numpy(writable=True)
 
@@ -95,7 +124,12 @@ def _parse(cells: "pl.Series", decimal_mark: str | None) -> "pl.Series":
     grouped, separator = (
         (spelling.POINT_GROUPED, ".") if decimal_mark == "," else (spelling.COMMA_GROUPED, ",")
     )
-    ungrouped = pl.when(text.str.contains(grouped)).then(text.str.replace_all(separator, "", literal=True))
+    ungrouped = (
+        pl.when(text.str.contains(grouped))
+        .then(text.str.replace_all(separator, "", literal=True))
+        .when(text.str.contains(spelling.SPACE_GROUPED))
+        .then(text.str.replace_all(r"[\s'\u2019]", ""))
+    )
     number = ungrouped.otherwise(text).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     number = number.fill_null(text.replace_strict(spelling.TRUTH, default=None, return_dtype=pl.Float64))
     found = cells.fill_null("").to_frame("text").lazy().select(plain).select(

@@ -37,8 +37,11 @@ class DelimitedTable(FrameTable):
         frame = self._scan(is_bare=len(head) < _HEAD_LINES and not any(head[layout.n_skipped :]))
         self._held: pl.DataFrame | None = None
         if (len(source) if isinstance(source, bytes) else source.stat().st_size) <= _MAX_HELD_BYTES:
-            self._held = attempt(frame.collect, flag, self._diagnose)
+            whole = attempt(frame.collect, flag, self._diagnose)
+            self._held = whole.filter(self._is_filled(whole.lazy()))
             frame = self._held.lazy()
+        else:
+            frame = frame.filter(self._is_filled(frame))
         super().__init__(flag, frame, self._diagnose)
         self.names, self.width, self.decimal_mark = layout.names, layout.width, layout.decimal_mark
 
@@ -53,10 +56,10 @@ class DelimitedTable(FrameTable):
         return super().cells(columns, rows)
 
     def place(self, row: int) -> str:
-        above = self._frame.head(row)
-        n_breaks = pl.sum_horizontal(pl.exclude("record").str.count_matches(self._line_end)).sum()
+        n_breaks = pl.exclude("record").str.count_matches(self._line_end, literal=True).sum()
+        n_above = sum(self._collect(self._frame.head(row).select(n_breaks)).row(0))  # inside quoted cells
         record = self._collect(self._frame.select("record").slice(row, 1)).item()
-        return f"line {self._layout.n_skipped + record + self._collect(above.select(n_breaks)).item() + 1}"
+        return f"line {self._layout.n_skipped + record + n_above + 1}"
 
     def _head(self) -> list[str]:
         lines = attempt(self._lines().head(_HEAD_LINES).collect, self.flag, lambda: _NOT_TEXT)
@@ -84,9 +87,22 @@ class DelimitedTable(FrameTable):
             self._source, has_header=False, separator=layout.separator, eol_char=self._line_end,
             skip_lines=layout.n_skipped, schema=schema, null_values=[""], glob=False,
         )  # fmt: skip
-        first, *others = schema
-        is_filled = pl.any_horizontal(pl.col(first).str.strip_chars() != "", pl.col(others).is_not_null())
-        return frame.with_row_index("record").filter(is_filled).select(*schema, "record")
+        return frame.with_row_index("record").select(*schema, "record")
+
+    def _is_filled(self, frame: pl.LazyFrame) -> pl.Expr:
+        """Return a test for rows that are not blank.
+
+        One expression over thousands of columns exhausts polars' memory, so a few of them find candidates.
+        """
+        width = self._layout.width
+        some = pl.nth(list(range(0, width, 1 + width // 8)))
+        is_candidate = pl.all_horizontal(some.fill_null("").str.strip_chars() == "")
+        candidates = attempt(frame.filter(is_candidate).collect, self.flag, self._diagnose)
+        blank = candidates["record"]
+        if len(blank):
+            is_blank = candidates.select(pl.exclude("record").fill_null("").str.strip_chars() == "")
+            blank = blank.filter(is_blank.to_numpy().all(axis=1))
+        return ~pl.col("record").is_in(blank.implode())
 
     def _ragged_line(self) -> str | None:
         """Describe the first line that has the wrong number of cells, or leaves a quote open."""
@@ -102,8 +118,8 @@ class DelimitedTable(FrameTable):
         if len(ragged):
             number, n_found = ragged.row(0)[:2]
             return (
-                f"line {number} has {n_found} cells where the table has {layout.width}. Remove totals "
-                "and notes, and put quotes around cells that hold the separator"
+                f"line {number} has {n_found} cell{'s' * (n_found != 1)} where the table has {layout.width}. "
+                "Remove totals and notes, and put quotes around cells that hold the separator"
             )
         if len(found) and found["is_open"][-1]:
             return f"a quote on line {found.filter(is_odd=1)['number'][-1]} is never closed"

@@ -45,7 +45,8 @@ def find_layout(lines: Sequence[str], expected: Expected) -> Layout:
     starts.append(start)
 
     # A tie goes to the later lines, since titles come first.
-    width = Counter(map(len, reversed(records))).most_common(1)[0][0] if records else 1
+    widths = Counter(len(record) for record in reversed(records) if len(record) > 1)
+    width = widths.most_common(1)[0][0] if widths else 1
     n_sampled = max(5, _SAMPLED_CELLS // width)
     names, first = None, 0
     for at, record in enumerate(records[:_MAX_TITLE_ROWS]):

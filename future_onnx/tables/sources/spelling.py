@@ -10,6 +10,7 @@ TRUTH = {"true": 1.0, "false": 0.0}
 
 COMMA_GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"  # 1,234.5
 POINT_GROUPED = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"  # 1.234,5
+SPACE_GROUPED = r"^[+-]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d*)?$"  # 1 234,5 or 1'234.5
 EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 or 1.234
 
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -17,7 +18,7 @@ _ID_NAME = re.compile(r"(^|_)(ids?|uuid|guid)$|^id_")
 
 
 def is_number(text: str) -> bool:
-    return _NUMBER.fullmatch(text.strip()) is not None
+    return bool(_NUMBER.fullmatch(text.strip()) or re.match(SPACE_GROUPED, text.strip()))
 
 
 def is_word(text: str) -> bool:
