@@ -1,6 +1,7 @@
 """Writing results whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +42,8 @@ def staged(path: Path, force: bool = False) -> Iterator[Path]:
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
         _check_vacant(path, force)
+        if path.exists():  # A private file stays private.
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from io import TextIOWrapper
 from typing import NoReturn
 
 import click
@@ -29,6 +30,8 @@ def main() -> NoReturn:
     """Run the program in a process of its own."""
     signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(200_000)  # Imports allocate many objects and free none.
+    if isinstance(sys.stdout, TextIOWrapper):  # A name that the locale cannot spell must not end the run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
         program(prog_name="future-onnx")

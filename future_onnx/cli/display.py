@@ -12,17 +12,29 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from future_onnx.errors import OutputError
 from future_onnx.text import plain
 
 if TYPE_CHECKING:
     from future_onnx.evidence import Evidence
 
+_BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
+
+
+def emit(output: str | bytes, *, err: bool = False) -> None:
+    """Print what is already safe to print."""
+    try:
+        click.echo(output, err=err, nl=False)
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        sys.exit(_BROKEN_PIPE)
+    except OSError as error:
+        raise OutputError(f"Cannot print the result: {error.strerror}.") from None
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     """Print one line, in a `click.style` if it goes to a terminal."""
-    click.secho(plain(text), err=err, **style)
+    emit(f"{click.style(plain(text), **style) if style else plain(text)}\n", err=err)
 
 
 def show_notices(notices: Iterable[str]) -> None:
@@ -51,7 +63,7 @@ def show_evidence(evidence: "Evidence") -> None:
 
 
 def show_json(record: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(record, indent=2, allow_nan=False))
+    emit(json.dumps(record, indent=2, allow_nan=False) + "\n")
 
 
 def abridge(names: Sequence[object], limit: int = 20) -> str:

@@ -2,11 +2,13 @@
 
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from future_onnx.cli.display import say, show_json
+from future_onnx.errors import OutputError, describe
 
 COULD_NOT_RUN = 2
 
@@ -24,13 +26,12 @@ class Program(click.Group):
             return super().invoke(ctx)
         except (click.exceptions.Exit, SystemExit):
             raise
-        except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-            sys.exit(128 + 13)
         except BaseException as error:  # A panic in compiled code is no Exception.
             code, message, status = _explain(error)
-        say(f"Error: {message}", err=True, fg="red")
-        if as_json:
-            show_json({"status": "error", "error": {"code": code, "message": message}})
+        with suppress(OutputError):  # The failure may be that nothing can be printed.
+            say(f"Error: {message}", err=True, fg="red")
+            if as_json:
+                show_json({"status": "error", "error": {"code": code, "message": message}})
         sys.exit(status)
 
 
@@ -46,6 +47,4 @@ def _explain(error: BaseException) -> tuple[str, str, int]:
         if message.startswith("Got unexpected extra"):  # Click would quote them, and they may be ids.
             message = "Too many arguments. Ids and rows are given as files."
         return "bad_usage", message + hint, COULD_NOT_RUN
-    from future_onnx.errors import describe
-
     return *describe(error), COULD_NOT_RUN

@@ -60,7 +60,7 @@ def command(manifest: Path, as_json: bool, **arguments: Any) -> None:
 
 
 def _short(path: str | None) -> str:
-    return (path or "").removeprefix(f"{Path.cwd()}{os.sep}")
+    return os.path.normpath(path).removeprefix(f"{Path.cwd()}{os.sep}") if path else ""
 
 
 def _spaced(status: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from future_onnx.cli import options
-from future_onnx.cli.display import say, show_json
+from future_onnx.cli.display import emit, say, show_json
 from future_onnx.output import check_distinct, check_output, write_file
 
 
@@ -35,4 +35,4 @@ def command(model: Path, rows: str, output: Path | None, force: bool, as_json: b
     if as_json:
         show_json(predictions.to_dict())
     elif not output:
-        click.echo(predictions.to_csv(), nl=False)
+        emit(predictions.to_csv().encode())

@@ -28,12 +28,15 @@ def open_model(source: ModelSource | Deployment) -> tuple[Model, Deployment | No
 
 def locate(path: Path) -> Deployment:
     """Recognise what `path` is, and find the model file in it."""
-    if not path.is_dir():
-        return Deployment(path, path)
-    if (path / "MLmodel").is_file():
-        return MlflowFolder.at(path)
-    if versions_in(path):
-        return TritonFolder.at(path)
+    try:
+        if not path.is_dir():
+            return Deployment(path, path)
+        if (path / "MLmodel").is_file():
+            return MlflowFolder.at(path)
+        if versions_in(path):
+            return TritonFolder.at(path)
+    except OSError as error:
+        raise BadModel(f"Cannot read the model {path}: {error.strerror}.") from None
     raise BadModel(
         f"{path} is a folder with no MLmodel file (MLflow) and no numbered version (Triton). "
         "Name the model file itself."

@@ -28,6 +28,10 @@ class Deployment:
     def model(self) -> Model:
         return load(self.model_file)
 
+    @property
+    def is_file(self) -> bool:
+        return self.root == self.model_file
+
     def default_output(self) -> Path:
         return self.root.with_name(f"{self.root.stem}.unlearned{self.root.suffix}")
 
@@ -41,7 +45,7 @@ class Deployment:
 
     def check_output(self, output: Path, force: bool) -> None:
         """Raise OutputError unless `write` could succeed. Only a file may replace a file."""
-        check_output(output, force and self.root == self.model_file)
+        check_output(output, force and self.is_file)
 
     def write(self, output: Path, model: Model, force: bool) -> None:
         """Write `model` to `output` atomically, in the same layout."""

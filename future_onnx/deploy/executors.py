@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -36,7 +37,7 @@ class LocalProcesses(Executor):
         try:
             worker = self._idle.pop()
         except IndexError:  # Spawned, since a fork would copy the locks of the caller's thread pools.
-            worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+            worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
         try:
             answer = worker.submit(task).result()
         except BaseException:
@@ -63,8 +64,9 @@ def dask_cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def _end_with_parent() -> None:
-    """Keep a worker from waiting for ever on a parent that was killed."""
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not wait for ever on a parent that was killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():

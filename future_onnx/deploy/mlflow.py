@@ -1,6 +1,7 @@
 """MLflow model folders of the onnx flavor, read and written without the mlflow package."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,7 +25,7 @@ class MlflowFolder(Deployment):
 
     description: dict[str, Any]  # the MLmodel file
     example_files: tuple[Path, ...]  # the input example, then its copy in the form of a request
-    left_out: frozenset[Path]  # files that speak of the old model, or of a forgotten row
+    carried: tuple[Path, ...]  # files that are copied as they are
 
     @classmethod
     def at(cls, folder: Path) -> Self:
@@ -35,14 +36,15 @@ class MlflowFolder(Deployment):
             description = yaml.safe_load(file.read_bytes())
             flavors, example = dict(description["flavors"]), dict(description.get(_EXAMPLE) or {})
             onnx = dict(flavors.get("onnx", {}))
-        except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+        except (yaml.YAMLError, LookupError, TypeError, ValueError):
             raise BadModel(f"{file} cannot be read as an MLflow model. Download it again.") from None
         if not onnx:
             raise UnsupportedModel(f"{folder} has no onnx flavor. Log the model with mlflow.onnx.log_model.")
         names = filter(None, map(example.get, ("artifact_path", "serving_input_path")))
         examples = tuple(member(folder, name, file) for name in names)
-        left_out = frozenset(folder / name for name in _OLD_RECORDS)
-        return cls(folder, member(folder, onnx.get("data"), file), description, examples, left_out)
+        model_file = member(folder, onnx.get("data"), file)
+        carried = _but(folder.rglob("*"), [model_file, *(folder / name for name in _OLD_RECORDS)])
+        return cls(folder, model_file, description, examples, carried)
 
     def default_output(self) -> Path:
         folder = self.root if self.root.name not in ("", "..") else self.root.resolve()
@@ -51,12 +53,12 @@ class MlflowFolder(Deployment):
     def without(self, forgotten: "Rows") -> Self:
         from future_onnx.deploy.input_example import may_hold
 
-        left_out = self.left_out | set(forgotten.model.external_files)  # The new model holds its own tensors.
+        carried = _but(self.carried, forgotten.model.external_files)  # The new model holds its own tensors.
         if not self.example_files or not may_hold(self.example_files[0], forgotten):
-            return replace(self, left_out=left_out)
+            return replace(self, carried=carried)
         return replace(
             self,
-            left_out=left_out | set(self.example_files),
+            carried=_but(carried, self.example_files),
             description={key: value for key, value in self.description.items() if key != _EXAMPLE},
             notices=("The stored input example is left out, since it may hold a forgotten row.",),
         )
@@ -64,16 +66,20 @@ class MlflowFolder(Deployment):
     def write(self, output: Path, model: Model, force: bool) -> None:
         import yaml
 
-        left_out = {file.resolve() for file in (self.model_file, *self.left_out)}
-        carried = [file for file in self.root.rglob("*") if file.is_file() and file.resolve() not in left_out]
         description = {key: value for key, value in self.description.items() if key not in _OLD_IDENTITY}
-        description["model_size_bytes"] = len(model.data) + sum(file.stat().st_size for file in carried)
         description["model_uuid"] = model.sha256[:32]
         with staged(output) as draft:
-            copies = {file: draft / file.relative_to(self.root) for file in [*carried, self.model_file]}
+            copies = {file: draft / file.relative_to(self.root) for file in (*self.carried, self.model_file)}
             for copy in copies.values():
                 copy.parent.mkdir(parents=True, exist_ok=True)
-            for file in carried:
+            for file in self.carried:
                 shutil.copyfile(file, copies[file])
             copies[self.model_file].write_bytes(model.data)
+            description["model_size_bytes"] = sum(copy.stat().st_size for copy in copies.values())
             (draft / "MLmodel").write_text(yaml.safe_dump(description), "utf-8")
+
+
+def _but(paths: Iterable[Path], left_out: Iterable[Path]) -> tuple[Path, ...]:
+    """Return the files among `paths` that are not one of `left_out`, under any name."""
+    unwanted = {path.resolve() for path in left_out}
+    return tuple(path for path in paths if path.is_file() and path.resolve() not in unwanted)

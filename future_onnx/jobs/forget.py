@@ -81,8 +81,8 @@ def forget(
                 )  # fmt: skip
                 patched = original.patch(edited, history.dumps())
         with stage("validate"):
-            await_verified()
             candidate = _reload(patched, edited, checked) if patched else original
+            await_verified()
         with stage("assess"):
             rows = request.forget, request.retain, request.holdout
             evidence = assess(original, candidate, *rows, gates=settings.gates, anchors=anchors, seed=seed)

@@ -83,7 +83,7 @@ def inspect(model: ModelSource) -> Inspection:
 def _try_runtime(model: Model) -> None:
     """Some faults show only when the runtime loads the file, so score one made-up row."""
     try:
-        model.verify([_BLANK[column.kind] for column in model.inputs])
+        model.predict([_BLANK[column.kind] for column in model.inputs])
     except FutureOnnxError as error:
-        if type(error) is not FutureOnnxError:  # That alone means an encoder disliked the row.
+        if error.code != "rows_rejected":  # An encoder may dislike the row, which is no fault of the file.
             raise

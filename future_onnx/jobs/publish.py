@@ -39,7 +39,7 @@ def forget_and_publish(
     adds_version = deployment.versioned and not output
     # A retry finds its own earlier result: at the destination, or as the newest version.
     earlier = deployment.root if adds_version else destination
-    is_redo = force and earlier.is_file()
+    is_redo = force and deployment.is_file
     if not is_redo and (answer := _answer_in(earlier, deployment, arguments.get("request_id"))):
         return Published(forget(answer, **arguments), earlier, None)
 
@@ -66,12 +66,11 @@ def forget_and_publish(
 
 def _answer_in(place: Path, deployment: Deployment, request_id: str | None) -> Model | None:
     """Return the model at `place` if it came of applying this request to the deployed model."""
-    file = deployment.model_file_in(place)
-    if request_id is None or not file.is_file():
+    if request_id is None:
         return None
     try:
-        found = deployment.model if place == deployment.root else load(file)
-    except FutureOnnxError:
+        found = deployment.model if place == deployment.root else load(deployment.model_file_in(place))
+    except FutureOnnxError:  # Nothing is there, or nothing of ours.
         return None
     requests = History.parse(found.history).requests
     sources = [entry.previous_sha256 for entry in requests if entry.id == request_id]

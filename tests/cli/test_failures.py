@@ -6,6 +6,7 @@ import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -30,6 +31,10 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
         (f"forget absent.onnx {ROWS}", "bad_model"),
         (f"forget train.csv {ROWS}", "bad_model"),
         (f"forget . {ROWS}", "bad_model"),
+        pytest.param(f"forget {'x' * 300} {ROWS}", "bad_model", id="a long model name"),
+        pytest.param(
+            f"forget model.tl {ROWS} --request-id T -o {'x' * 300}", "output_error", id="a long output"
+        ),
         ("forget model.onnx --forget absent.csv", "bad_data"),
         ("forget model.onnx --forget model.tl", "bad_data"),
         ("inspect train.csv", "bad_model"),
@@ -72,7 +77,9 @@ def test_force_replaces_a_file_but_no_link_or_pipe():
     os.mkfifo("pipe")
     for name in ("link", "pipe"):
         assert error_code(f"forget model.onnx {ROWS} --force -o {name}") == "output_error"
+    Path("model.tl").chmod(0o600)
     run(f"forget model.onnx {ROWS} --force -o model.tl")
+    assert Path("model.tl").stat().st_mode & 0o777 == 0o600
     assert load("model.tl").format == "onnx"
 
 
@@ -148,3 +155,10 @@ pathlib.Path.write_bytes = write_half
         after = {path: data for path, data in after.items() if not path.parts[0].startswith(".future-onnx-")}
         run(f"forget model.onnx {ROWS}")
     assert after == before
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_standard_output_is_not_taken_for_a_failed_gate():
+    with Path("/dev/full").open("w") as full:
+        done = spawn("inspect model.onnx --json", capture_output=False, stdout=full, stderr=PIPE)
+    assert (done.returncode, done.stderr) == (2, "Error: Cannot print the result: No space left on device.\n")

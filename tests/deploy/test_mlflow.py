@@ -106,7 +106,8 @@ def test_the_old_models_external_tensors_stay_behind(mlflow):
 
 def test_a_folder_is_never_replaced_but_a_retry_succeeds(mlflow):
     save(mlflow)
-    run(f"forget churn {ROWS} --request-id T-1")
+    run(f"forget churn {ROWS} --request-id T-1 --report churn/report.json")
+    assert contents("churn").keys() ^ contents("churn.unlearned").keys() == {Path("report.json")}
     assert run_json(f"forget churn {ROWS} --request-id T-1")["status"] == "already_applied"
     assert error_code(f"forget churn {ROWS} --force") == "output_error"
 
