@@ -29,7 +29,7 @@ class Sectioned(click.Command):
         heading = "Options"
         for param in self.get_params(ctx):
             heading = self.headings.get(param.name or "", heading)
-            if record := param.get_help_record(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 sections.setdefault(heading, []).append(record)
         for heading, records in sections.items():
             with formatter.section(heading):
