@@ -49,7 +49,7 @@ def read_ids(source: Source, id_column: str | None) -> IdList:
                 _HEADING.fullmatch(key)
             )
 
-        table = open_table(source, _FLAG, Expected(is_name, by_contrast=False))
+        table = open_table(source, _FLAG, Expected(is_name, is_id_list=True))
     else:
         values = list(source) if isinstance(source, Set | tuple | range) else source
         table = ArrayTable(_FLAG, [flat_array(values, _FLAG)], None)

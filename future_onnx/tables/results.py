@@ -58,4 +58,4 @@ class Request:
     n_unmatched: int = 0  # ids, or forget rows, that the training table lacks
     n_left_inside: int = 0  # forget rows that were found among the retained rows, and taken out
     n_duplicates: int = 0  # forget rows that equal a retained row which stays
-    n_holdout_overlap: int = 0  # holdout rows that are training rows; 0 if chance explains the matches
+    n_holdout_overlap: int = 0  # training rows that were found in the holdout, and taken out

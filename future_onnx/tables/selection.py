@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converters.ensemble import Flags
 from future_onnx.errors import BadData
 from future_onnx.tables.bound import BoundTable
 from future_onnx.tables.ids import IdList, find_ids, without_padding
@@ -91,25 +92,24 @@ class Selection:
         return self._retain(retain, copies, removed)
 
     def hold_out(self, holdout: BoundTable, retain: Rows | None) -> Rows:
-        """Return the holdout less any forget rows, and flag the retained rows in it."""
+        """Return the holdout less any training rows, since rows that steer an edit must not grade it."""
         removed = self._left_inside(find_copies(self.forget, holdout), holdout)
         rows = holdout.sample_without(removed, self.seed)
-        if not len(rows):
+        is_retained = _overlap(rows, retain) if retain else np.zeros(len(rows), bool)
+        n_retained = int(is_retained.sum())
+        # A sample of the retained rows shows only its share of the overlap.
+        n_likely = n_retained * retain.n_total / len(retain) if retain else 0
+        if 2 * n_likely >= len(rows):
             raise BadData(
-                "--holdout has no rows that are not forget rows. Give rows that the model never saw."
+                "--holdout is empty, or consists mostly of training rows. Give rows that the model never saw."
             )
-        n_retained = 0 if retain is None else _n_shared(rows, retain)
         self.n_holdout_overlap = len(removed) + n_retained
-        if len(removed):
+        if self.n_holdout_overlap:
             self.notices.append(
-                f"{len(removed)} of the forget rows were also in --holdout, and were left out of it."
+                f"{self.n_holdout_overlap} of the holdout rows are training rows, and were left out. "
+                "The audit is only sound if the model never saw the others."
             )
-        if n_retained:
-            self.notices.append(
-                f"{n_retained} of {len(rows)} holdout rows are also retained rows, too many for chance. "
-                "The audit is only sound on rows that the model never trained on."
-            )
-        return rows
+        return rows.take(np.flatnonzero(~is_retained)) if n_retained else rows
 
     def _excuse(self, problem: str, place: str, is_allowed: bool) -> None:
         if not is_allowed:
@@ -169,10 +169,13 @@ def _ids(bound: BoundTable, rows: Positions | None) -> NDArray[Any]:
     return without_padding(as_series(bound.table.cells([bound.roles.id], rows)[0])).to_numpy()
 
 
-def _n_shared(holdout: Rows, retain: Rows) -> int:
-    """Return how many holdout rows are retained rows, or 0 if repeats among those would explain it."""
+def _overlap(holdout: Rows, retain: Rows) -> Flags:
+    """Flag the holdout rows that are retained rows; none, if repeats among those explain the matches."""
     with_labels = holdout.labels is not None and retain.labels is not None
     retained = fingerprints(retain, with_labels)
-    n_found = int(is_among(fingerprints(holdout, with_labels), retained).sum())
-    is_whole = n_found == len(holdout) and share_repeated(retained) ** n_found < 0.01
-    return n_found if is_whole or exceeds_chance(n_found, share_repeated(retained) * len(holdout)) else 0
+    is_found = is_among(fingerprints(holdout, with_labels), retained)
+    if not is_found.any():
+        return is_found
+    chance = share_repeated(retained)
+    is_whole = bool(is_found.all()) and chance ** len(holdout) < 0.01
+    return is_found & (is_whole or exceeds_chance(int(is_found.sum()), chance * len(holdout)))

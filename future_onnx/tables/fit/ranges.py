@@ -7,6 +7,7 @@ its thresholds is only a doubt, unless it has plainly traded places with another
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _SAMPLED_NODES = 20_000
 _FEWEST_THRESHOLDS = 8  # a few may all lie in a tail that these rows miss
 _FEWEST_VALUES = 8  # a sparse column can be all but constant
 _FEWEST_ROWS_TO_SWAP = 8
-_ONE_SIDED = 0.98
+_NEARLY_ALL = 0.97
 _MOST_SUSPECTS = 20
 
 
@@ -32,8 +33,8 @@ class RangeCheck:
     """A sample of a model's splits. `titles` names each of its inputs."""
 
     def __init__(self, model: Model, titles: Sequence[str]) -> None:
-        self._inputs = list(zip(model.inputs, titles, strict=True))
-        self._titles = {spec.feature: title for spec, title in self._inputs if spec.feature is not None}
+        inputs = zip(model.inputs, titles, strict=True)
+        self._titles = {spec.feature: title for spec, title in inputs if spec.feature is not None}
         ensemble = model.ensembles[0]
         if ensemble.n_nodes <= _SAMPLED_NODES:
             nodes = np.arange(ensemble.n_nodes)
@@ -45,61 +46,84 @@ class RangeCheck:
         self._feature, self._threshold = ensemble.feature[nodes].astype(np.intp), ensemble.threshold[nodes]
         self._counts = np.maximum(np.bincount(self._feature), 1)
 
-    def worst(self, rows: Rows, are_ordinary: bool) -> Finding | None:
-        findings = [*self._numbers(rows, are_ordinary), *self._categories(rows, are_ordinary)]
-        return max(findings, key=lambda finding: finding.is_plain, default=None)
-
-    def _numbers(self, rows: Rows, are_ordinary: bool) -> Iterator[Finding]:
+    def findings(self, rows: Rows, are_ordinary: bool) -> Iterator[Finding]:
         features = np.where(np.isfinite(rows.features), rows.features, np.nan)
         low, high = np.fmin.reduce(features), np.fmax.reduce(features)
-        under, over = self._threshold < low[self._feature], self._threshold > high[self._feature]
-        is_one_sided = np.maximum(self._share(under), self._share(over)) >= _ONE_SIDED
-        suspects = [at for at in np.flatnonzero(is_one_sided).tolist() if at in self._titles]
-        suspects.sort(key=lambda at: (low[at] == high[at], -self._counts[at]))
+        under = self._share(self._threshold < low[self._feature])
+        over = self._share(self._threshold > high[self._feature])
+        suspects = [at for at in np.flatnonzero(under + over >= _NEARLY_ALL).tolist() if at in self._titles]
+        suspects.sort(key=lambda at: (low[at] == high[at], min(under[at], over[at]), -self._counts[at]))
+        raw = None
         for at in suspects[:_MOST_SUSPECTS]:
-            own = self._thresholds(at)
+            own = self._threshold[self._feature == at]
             if len(np.unique(own)) < _FEWEST_THRESHOLDS:
                 continue
-            first, last = np.quantile(own, [1 - _ONE_SIDED, _ONE_SIDED])
+            first, last = np.quantile(own, [1 - _NEARLY_ALL, _NEARLY_ALL])
             gap, spread = max(first - high[at], low[at] - last), high[at] - low[at]
-            if gap <= 2 * min(spread or np.inf, last - first):
-                continue
-            title = self._titles[at]
-            if spread and len(rows) >= _FEWEST_ROWS_TO_SWAP and (other := self._traded_with(at, features)):
-                yield Finding(f"{title} and {other} fit each other's thresholds, and not their own", True)
+            title, is_far = self._titles[at], gap > 2 * min(spread or np.inf, last - first)
+            if spread and len(rows) >= _FEWEST_ROWS_TO_SWAP:
+                raw = raw or self._in_raw_units(rows)
+                if other := self._traded_with(at, *raw, is_far):
+                    yield Finding(f"{title} and {other} fit each other's thresholds, and not their own", True)
             is_varied = len(_distinct(features[:, at])) >= _FEWEST_VALUES
-            side = "above" if low[at] > first else "below"
-            # A narrow group, such as one person's rows, is far from most thresholds by its own measure.
-            if is_varied or gap > 2 * (last - first):
+            # A few close values are far from most thresholds by their own measure, so take the model's.
+            if is_far and (is_varied or gap > 2 * (last - first)):
+                side = "above" if low[at] > first else "below"
                 yield Finding(f"{title} lies far {side} the thresholds for it", are_ordinary and is_varied)
 
-    def _categories(self, rows: Rows, are_ordinary: bool) -> Iterator[Finding]:
-        for (spec, title), cells in zip(self._inputs, rows.columns, strict=True):
-            if spec.used and spec.kind == "text" and spec.categories:
-                n_known = sum(map(spec.categories.__contains__, cells))
-                if n_known < 0.1 * np.count_nonzero(cells != ""):
-                    yield Finding(f"{title} holds unknown categories", are_ordinary and not n_known)
+    def _traded_with(self, at: int, cells: Floats, thresholds: Floats, is_far: bool) -> str | None:
+        """Name a column of another scale whose thresholds part these values, and whose values ours part.
 
-    def _traded_with(self, at: int, features: Floats) -> str | None:
-        """Name a column of another scale whose thresholds part these values, and whose values ours part."""
-        values, own = _distinct(features[:, at]), self._thresholds(at)
-        covered = self._share((self._threshold >= values[0]) & (self._threshold <= values[-1]))
+        One of the two must lie far from its own thresholds.
+        """
+        values, own = _distinct(cells[:, at]), thresholds[self._feature == at]
+        if len(values) < 2:
+            return None
+        covered = self._share((thresholds >= values[0]) & (thresholds <= values[-1]))
         best, most_bins = None, 4
         for other in np.argsort(-covered, kind="stable")[:_MOST_SUSPECTS].tolist():
-            theirs = _distinct(features[:, other])
+            theirs = _distinct(cells[:, other])
             if covered[other] < 0.5 or len(theirs) < 2 or 1 / 5 < np.ptp(theirs) / np.ptp(values) < 5:
                 continue
+            their_own = thresholds[self._feature == other]
+            reach = 2 * max(np.ptp(their_own), np.ptp(values))
+            if not is_far and np.mean(np.abs(cells[:, other] - np.median(their_own)) > reach) < 0.8:
+                continue
             n_bins = _n_bins(theirs, own)
-            if n_bins > most_bins and n_bins >= 2 * _n_bins(theirs, self._thresholds(other)):
-                best, most_bins = self._titles.get(other), n_bins
+            if n_bins > most_bins and n_bins >= 2 * _n_bins(theirs, their_own):
+                best, most_bins = self._titles[other], n_bins
         return best
 
-    def _thresholds(self, feature: int) -> Floats:
-        return np.sort(self._threshold[self._feature == feature])
+    def _in_raw_units(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return (rows, features) cells and (splits,) thresholds as they are before any scaler."""
+        cells = np.full(rows.features.shape, np.nan)
+        for spec, column in zip(rows.model.inputs, rows.columns, strict=True):
+            if spec.feature is not None and spec.kind != "text":
+                cells[:, spec.feature] = np.where(np.isfinite(column), column, np.nan)
+        scaled = np.where(np.isnan(cells), np.nan, rows.features)
+        low, scaled_low = np.fmin.reduce(cells), np.fmin.reduce(scaled)
+        with np.errstate(all="ignore"):  # a constant column shows no scale, and gets NaN
+            scale = (np.fmax.reduce(cells) - low) / (np.fmax.reduce(scaled) - scaled_low)
+            of = self._feature
+            return cells, low[of] + scale[of] * (self._threshold - scaled_low[of])
 
     def _share(self, holds: Flags) -> Floats:
         """Return, for each feature, the share of its splits where (splits,) `holds`."""
         return np.bincount(self._feature, holds) / self._counts
+
+
+def unknown_categories(rows: Rows, titles: Sequence[str], are_ordinary: bool) -> Iterator[Finding]:
+    """Find text columns whose encoders know next to none of their values."""
+    strangers = {}
+    for spec, title, cells in zip(rows.model.inputs, titles, rows.columns, strict=True):
+        if spec.used and spec.kind == "text" and spec.categories:
+            n_known = sum(map(spec.categories.__contains__, cells))
+            if n_known < 0.1 * np.count_nonzero(cells != ""):
+                yield Finding(f"{title} holds unknown categories", are_ordinary and not n_known)
+                strangers[title] = spec.categories, set(cells) - {""}
+    for (a, (known_a, found_a)), (b, (known_b, found_b)) in combinations(strangers.items(), 2):
+        if found_a <= known_b and found_b <= known_a:
+            yield Finding(f"{a} and {b} hold each other's categories", True)
 
 
 def _distinct(column: Floats) -> Floats:
@@ -107,4 +131,4 @@ def _distinct(column: Floats) -> Floats:
 
 
 def _n_bins(values: Floats, thresholds: Floats) -> int:
-    return len(np.unique(np.searchsorted(thresholds, values)))
+    return len(np.unique(np.searchsorted(np.sort(thresholds), values)))

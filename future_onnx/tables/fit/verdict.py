@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from future_onnx.tables.fit.ranges import Finding, RangeCheck
+from future_onnx.tables.fit.ranges import Finding, RangeCheck, unknown_categories
 from future_onnx.tables.fit.skill import measure_skill
 from future_onnx.tables.rows import Rows
 
@@ -63,10 +63,13 @@ def _check_columns(
     check = RangeCheck(forget.model, titles)
     n = max(_FEWEST_ORDINARY, min(_CHECKED_ROWS, _CHECKED_CELLS // len(titles)))
     samples = [rows.sample(n) for rows in (retain, forget, holdout) if rows]
-    findings = [check.worst(rows, are_ordinary=False) for rows in samples]
-    if retain and len(retain) >= _FEWEST_ORDINARY and findings[0]:
-        # Some thresholds may be there for the forget rows alone. A holdout may be later, and have drifted.
-        training = samples[: 1 + bool(forget)]
+    findings = [finding for rows in samples for finding in check.findings(rows, are_ordinary=False)]
+    # Only retained rows count as ordinary: a holdout may come from later, and have drifted.
+    has_ordinary = retain is not None and len(retain) >= _FEWEST_ORDINARY
+    if has_ordinary and findings:
+        training = samples[: 1 + bool(forget)]  # some thresholds may be there for the forget rows alone
         columns = [np.concatenate(parts) for parts in zip(*(rows.columns for rows in training), strict=True)]
-        findings.append(check.worst(Rows(forget.model, columns, None, len(columns[0])), are_ordinary=True))
-    return max(filter(None, findings), key=lambda finding: finding.is_plain, default=None)
+        findings += check.findings(Rows(forget.model, columns, None, len(columns[0])), are_ordinary=True)
+    for rows in samples:
+        findings += unknown_categories(rows, titles, are_ordinary=has_ordinary and rows is samples[0])
+    return max(findings, key=lambda finding: finding.is_plain, default=None)

@@ -64,7 +64,7 @@ def _stack(run: list[Any]) -> Cells:
         return np.concatenate(run)
     import polars as pl
 
-    return pl.concat(run, rechunk=True)
+    return cast(Cells, pl.concat(run, rechunk=True))
 
 
 def holds_numbers(cells: Cells) -> bool:

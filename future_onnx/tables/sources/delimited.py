@@ -10,7 +10,7 @@ import polars as pl
 from future_onnx.errors import BadData
 from future_onnx.tables.rows import Positions
 from future_onnx.tables.sources.frames import FrameTable, attempt
-from future_onnx.tables.sources.layout import Expected, Layout, find_layout
+from future_onnx.tables.sources.layout import NO_SEPARATOR, Expected, Layout, find_layout
 from future_onnx.tables.sources.table import Cells
 
 _HEAD_LINES = 100
@@ -75,7 +75,7 @@ class DelimitedTable(FrameTable):
 
     def _lines(self) -> pl.LazyFrame:
         return pl.scan_csv(
-            self._source, has_header=False, separator="\x1f", quote_char=None, eol_char=self._line_end,
+            self._source, has_header=False, separator=NO_SEPARATOR, quote_char=None, eol_char=self._line_end,
             schema={"line": pl.String}, truncate_ragged_lines=True, raise_if_empty=False, glob=False,
         )  # fmt: skip
 
@@ -101,7 +101,7 @@ class DelimitedTable(FrameTable):
         blank = candidates["record"]
         if len(blank):
             is_blank = candidates.select(pl.exclude("record").fill_null("").str.strip_chars() == "")
-            blank = blank.filter(is_blank.to_numpy().all(axis=1))
+            blank = blank.filter(pl.Series(is_blank.to_numpy().all(axis=1)))
         return ~pl.col("record").is_in(blank.implode())
 
     def _ragged_line(self) -> str | None:

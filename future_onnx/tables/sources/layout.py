@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from future_onnx.tables.sources.spelling import EITHER_WAY, counts_up, is_number, is_word
 
+NO_SEPARATOR = "\x1f"
 _SEPARATORS = "\t;|,"  # a tie goes against the comma, which may be a decimal mark
 _MAX_TITLE_ROWS = 20
 _SAMPLED_CELLS = 5_000
@@ -20,7 +21,7 @@ class Expected:
     """How to know a header. A first row that is not shown to be one is data, and is never printed."""
 
     is_name: Callable[[str], bool]  # true of the column names that the user, the model or custom gave
-    by_contrast: bool = True  # words above numbers count too; not so in a list of ids
+    is_id_list: bool = False  # only such a name shows a header; without one, a line is one cell
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ class Layout:
 
 def find_layout(lines: Sequence[str], expected: Expected) -> Layout:
     """Return the layout of a file that starts with `lines`, of which some are not blank."""
-    separator = _separator(lines)
+    layout = _split(lines, _separator(lines), expected)
+    return _split(lines, NO_SEPARATOR, expected) if expected.is_id_list and not layout.names else layout
+
+
+def _split(lines: Sequence[str], separator: str, expected: Expected) -> Layout:
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator)
     starts, records, start = [], [], 0
     for record in reader:
@@ -104,8 +109,9 @@ def _is_header(names: Record, below: list[Record], expected: Expected) -> bool:
         if not (len(numbers) >= 3 and counts_up(numbers)):
             return False
         if numbers[0] == "0" and len(numbers) >= max(4, len(names) - 1):
-            return expected.by_contrast  # what pandas writes for an array
-    return bool(known) or (expected.by_contrast and any(stands_out(*pair) for pair in pairs))
+            return not expected.is_id_list  # what pandas writes for an array
+    # One word above numbers may be a stray cell.
+    return bool(known) or (not expected.is_id_list and sum(stands_out(*pair) for pair in pairs) >= 2)
 
 
 def _decimal_mark(records: list[Record]) -> str | None:
