@@ -103,6 +103,14 @@ def test_well_separated_classes_are_never_refused():
     assert len(found.retain) == 300
 
 
+def test_labels_can_clear_rows_that_look_swapped():
+    frame = swapped(TABLE[:200], "age", "usage").drop(columns="label")
+    with pytest.raises(Misfit, match="each other's"):
+        request(model(), forget=frame)
+    labels = model().predict(list(frame.to_numpy().T)).decisions
+    assert "may not fit" in request(model(), forget=frame.assign(label=labels)).notices[0]
+
+
 def test_a_weak_model_is_never_refused():
     def noisy(n_rows, seed):
         frame = table(n_rows=n_rows, seed=seed)

@@ -13,6 +13,7 @@ import numpy as np
 
 from converters.ensemble import Flags, Floats, Split
 from converters.model import Model
+from future_onnx.tables.fit.skill import is_worse_swapped
 from future_onnx.tables.rows import Rows
 
 _SAMPLED_NODES = 20_000
@@ -33,8 +34,8 @@ class RangeCheck:
     """A sample of a model's splits. `titles` names each of its inputs."""
 
     def __init__(self, model: Model, titles: Sequence[str]) -> None:
-        inputs = zip(model.inputs, titles, strict=True)
-        self._titles = {spec.feature: title for spec, title in inputs if spec.feature is not None}
+        self._titles = titles
+        self._input = {spec.feature: at for at, spec in enumerate(model.inputs) if spec.feature is not None}
         ensemble = model.ensembles[0]
         if ensemble.n_nodes <= _SAMPLED_NODES:
             nodes = np.arange(ensemble.n_nodes)
@@ -51,7 +52,7 @@ class RangeCheck:
         low, high = np.fmin.reduce(features), np.fmax.reduce(features)
         under = self._share(self._threshold < low[self._feature])
         over = self._share(self._threshold > high[self._feature])
-        suspects = [at for at in np.flatnonzero(under + over >= _NEARLY_ALL).tolist() if at in self._titles]
+        suspects = [at for at in np.flatnonzero(under + over >= _NEARLY_ALL).tolist() if at in self._input]
         suspects.sort(key=lambda at: (low[at] == high[at], min(under[at], over[at]), -self._counts[at]))
         raw = None
         for at in suspects[:_MOST_SUSPECTS]:
@@ -60,19 +61,21 @@ class RangeCheck:
                 continue
             first, last = np.quantile(own, [1 - _NEARLY_ALL, _NEARLY_ALL])
             gap, spread = max(first - high[at], low[at] - last), high[at] - low[at]
-            title, is_far = self._titles[at], gap > 2 * min(spread or np.inf, last - first)
+            title, is_far = self._titles[self._input[at]], gap > 2 * min(spread or np.inf, last - first)
             if spread and len(rows) >= _FEWEST_ROWS_TO_SWAP:
                 raw = raw or self._in_raw_units(rows)
-                if other := self._traded_with(at, *raw, is_far):
-                    yield Finding(f"{title} and {other} fit each other's thresholds, and not their own", True)
+                other = self._traded_with(at, *raw, is_far)
+                if other is not None and not is_worse_swapped(rows, self._input[at], other):
+                    problem = f"{title} and {self._titles[other]} fit each other's thresholds, not their own"
+                    yield Finding(problem, True)
             is_varied = len(_distinct(features[:, at])) >= _FEWEST_VALUES
             # A few close values are far from most thresholds by their own measure, so take the model's.
             if is_far and (is_varied or gap > 2 * (last - first)):
                 side = "above" if low[at] > first else "below"
                 yield Finding(f"{title} lies far {side} the thresholds for it", are_ordinary and is_varied)
 
-    def _traded_with(self, at: int, cells: Floats, thresholds: Floats, is_far: bool) -> str | None:
-        """Name a column of another scale whose thresholds part these values, and whose values ours part.
+    def _traded_with(self, at: int, cells: Floats, thresholds: Floats, is_far: bool) -> int | None:
+        """Find an input of another scale whose thresholds part these values, and whose values ours part.
 
         One of the two must lie far from its own thresholds.
         """
@@ -91,7 +94,7 @@ class RangeCheck:
                 continue
             n_bins = _n_bins(theirs, own)
             if n_bins > most_bins and n_bins >= 2 * _n_bins(theirs, their_own):
-                best, most_bins = self._titles[other], n_bins
+                best, most_bins = self._input[other], n_bins
         return best
 
     def _in_raw_units(self, rows: Rows) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """Whether the model's predictions have anything to do with the labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,23 @@ def measure_skill(rows: Rows, needs_classes: bool) -> Skill | None:
         if len(rows) <= n or (skill and skill.is_shown):
             break
     return skill
+
+
+def is_worse_swapped(rows: Rows, first: int, second: int) -> bool:
+    """Whether the labels speak against exchanging these two numeric inputs."""
+    if rows.labels is None:
+        return False
+    columns = list(rows.columns)
+    with np.errstate(invalid="ignore"):  # a gap has no integer
+        columns[first] = rows.columns[second].astype(rows.columns[first].dtype)
+        columns[second] = rows.columns[first].astype(rows.columns[second].dtype)
+    scores = np.array([_predict(replace(rows, columns=columns)), _predict(rows)])
+    if rows.model.classes:
+        swapped, given = scores[:, np.arange(len(rows)), rows.labels.astype(np.intp)]
+    else:
+        swapped, given = -np.abs(scores[:, :, 1] - rows.labels)
+    gain = swapped - given
+    return bool(gain.mean() + gain.std() / np.sqrt(len(rows)) <= 0)
 
 
 def _predict(rows: Rows) -> Floats:

@@ -69,7 +69,8 @@ def _check_columns(
     if has_ordinary and findings:
         training = samples[: 1 + bool(forget)]  # some thresholds may be there for the forget rows alone
         columns = [np.concatenate(parts) for parts in zip(*(rows.columns for rows in training), strict=True)]
-        findings += check.findings(Rows(forget.model, columns, None, len(columns[0])), are_ordinary=True)
+        pooled = Rows(forget.model, columns, None, len(columns[0]))
+        findings += check.findings(pooled, are_ordinary=True)
     for rows in samples:
         findings += unknown_categories(rows, titles, are_ordinary=has_ordinary and rows is samples[0])
     return max(findings, key=lambda finding: finding.is_plain, default=None)
