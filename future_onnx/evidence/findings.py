@@ -123,7 +123,7 @@ class Evidence:
         """Return the main figures as (label, before, after) text."""
         lines = []
         if fit := self.forget:
-            lines.append((f"{fit.measure.title()} on forget rows", f"{fit.before:#.4g}", f"{fit.after:#.4g}"))
+            lines.append((f"{fit.measure.title()} on forget rows", readable(fit.before), readable(fit.after)))
         if others := self.others:
             rows = BASIS_NAMES[others.basis]
             if score := others.score:
@@ -143,3 +143,8 @@ class Evidence:
             ):
                 lines.append((f"Distance to retrained, {rows} rows", f"{before:.4f}", f"{after:.4f}"))
         return lines
+
+
+def readable(number: float) -> str:
+    """Format a figure of any size, such as an error in the target's own units."""
+    return f"{number:,.0f}" if number >= 99.95 else f"{number:#.3g}"

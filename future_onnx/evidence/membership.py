@@ -17,8 +17,7 @@ _NEGLIGIBLE = 0.02  # an AUC this close to 0.5 is of no use to an attacker, howe
 EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
     "signal_removed": (
         "passed",
-        "The original model gave the forget rows away, and the same test on the new model finds that signal "
-        "gone or within the limit.",
+        "The original model gave the forget rows away. That signal is now gone, or within the limit.",
     ),
     "still_remembered": ("failed", "The new model still fits the forget rows better than rows it never saw."),
     "overshoot": (

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from future_onnx.evidence import plots
-from future_onnx.evidence.findings import BASIS_NAMES, METRIC_NAMES
+from future_onnx.evidence.findings import BASIS_NAMES, METRIC_NAMES, readable
 
 
 def render_page(document: Mapping[str, Any]) -> str:
@@ -21,5 +21,6 @@ def render_page(document: Mapping[str, Any]) -> str:
     environment.filters["thousands"] = "{:,}".format
     environment.filters["percent"] = "{:.1%}".format
     environment.filters["fixed"] = "{:.3f}".format
+    environment.filters["readable"] = readable
     template = environment.get_template("report.html.j2")
     return template.render(document, plots=plots, basis_names=BASIS_NAMES, metric_names=METRIC_NAMES)

@@ -82,15 +82,14 @@ def by_runtime(model: Model, columns: Columns, original: Model, forgotten: Float
 
 def _positions(model: Model, original: Model, forgotten: Floats | None) -> list[int]:
     """Return where each of `model`'s classes stands among `original`'s."""
-    n_classes = len(original.classes)
-    if model.classes == tuple(range(len(model.classes))):  # numbered, so perhaps renumbered
-        gone = set() if forgotten is None else set(np.unique(forgotten).astype(int).tolist())
-        if len(model.classes) == n_classes - len(gone) and gone:
-            return [position for position in range(n_classes) if position not in gone]
-        if len(model.classes) == n_classes and model.format == "treelite":
-            return list(range(n_classes))
-    if set(model.classes) <= set(original.classes):
-        return [original.classes.index(name) for name in model.classes]
-    if len(model.classes) == n_classes and original.format == "treelite":  # which never names its classes
-        return list(range(n_classes))
+    ours, theirs = model.classes, original.classes
+    if ours == tuple(range(len(ours))) and forgotten is not None:  # renumbered after losing whole classes?
+        remaining = np.setdiff1d(np.arange(len(theirs)), forgotten)
+        if len(remaining) == len(ours) < len(theirs):
+            return [int(position) for position in remaining]
+    if "treelite" in (model.format, original.format):  # which never names its classes
+        if len(ours) == len(theirs):
+            return list(range(len(ours)))
+    elif set(ours) <= set(theirs):
+        return [theirs.index(name) for name in ours]
     raise BadUsage("The models have different classes. Export each with the class labels of the original.")

@@ -68,6 +68,12 @@ def test_a_report_replaces_nothing_unasked(audit):
     assert "Passed" in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_the_holdout_does_not_steer_the_edit(samples):
+    model, tables = samples / "model.tl", {name: samples / f"{name}.csv" for name in ("forget", "retain")}
+    audited = future_onnx.forget(model, **tables, holdout=samples / "holdout.csv")
+    assert audited.data == future_onnx.forget(model, **tables).data
+
+
 def test_a_second_team_repeats_the_verdict_of_forget(run, samples, tables):
     flags = *tables, "--max-membership=1", "--json"
     forgot = run("forget", samples / "model.onnx", "-o", "new.onnx", *flags)
