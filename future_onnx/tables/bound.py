@@ -1,5 +1,6 @@
 """A table with its roles and labels settled, from which rows can be taken."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,9 +70,13 @@ class BoundTable:
 
 
 def _tidy(cells: NDArray[Any], spec: Input) -> NDArray[Any]:
-    """Pad text as the model's categories are padded, since its encoder would drop `a ` without a word."""
+    """Give text the padding and accents of the model's categories, or its encoder would silently drop it."""
     if spec.kind != "text" or not spec.categories:
         return cells
-    known = {category.strip(): category for category in sorted(spec.categories)}
-    fixes = {text: known[text.strip()] for text in set(cells) - spec.categories if text.strip() in known}
+    known = {_as_seen(category): category for category in sorted(spec.categories)}
+    fixes = {text: known.get(_as_seen(text), text) for text in set(cells) - spec.categories}
     return np.fromiter(map(fixes.get, cells, cells), object, len(cells)) if fixes else cells
+
+
+def _as_seen(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())

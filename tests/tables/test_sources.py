@@ -1,6 +1,7 @@
 """However a table is saved or passed, it gives the same rows, or an error that names the cause."""
 
 import bz2
+import copy
 import csv
 import gzip
 import io
@@ -8,6 +9,7 @@ import lzma
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -168,6 +170,21 @@ def test_none_and_na_are_categories(saved):
     frame = raw_table()[:5].assign(region=["None", "NA", "", " north ", "nan"]).drop(columns="label")
     for source in saved(frame.to_csv(index=False)), frame.replace({"region": {"": None}}):
         assert read_rows(pipeline(), source)[0].columns[4].tolist() == ["None", "NA", "", "north", "nan"]
+
+
+def test_text_takes_the_spelling_of_the_models_categories():
+    spelt_out = copy.copy(pipeline())
+    spelt_out.inputs = tuple(
+        replace(spec, categories=frozenset({" Gen\u00e8ve"})) if spec.kind == "text" else spec
+        for spec in spelt_out.inputs
+    )
+    rows = read_rows(spelt_out, raw_table()[:2].assign(region=["Gene\u0300ve", "Bern "]))[0]
+    assert rows.columns[4].tolist() == [" Gen\u00e8ve", "Bern "]
+
+
+def test_zstd_text(saved):
+    content = pa.compress(CLEAN.encode(), "zstd", asbytes=True)
+    assert_holds(request(model(), forget=saved(content, "rows.csv.zst")).forget, ROWS)
 
 
 def test_integer_inputs_stay_exact(saved):

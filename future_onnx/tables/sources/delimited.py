@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from future_onnx.errors import BadData
@@ -101,7 +102,7 @@ class DelimitedTable(FrameTable):
         blank = candidates["record"]
         if len(blank):
             is_blank = candidates.select(pl.exclude("record").fill_null("").str.strip_chars() == "")
-            blank = blank.filter(pl.Series(is_blank.to_numpy().all(axis=1)))
+            blank = blank.filter(np.asarray(is_blank.to_numpy().all(axis=1)))
         return ~pl.col("record").is_in(blank.implode())
 
     def _ragged_line(self) -> str | None:
