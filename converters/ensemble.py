@@ -47,6 +47,18 @@ class Link(StrEnum):
             return odds
         return scores
 
+    def invert(self, means: Floats) -> Floats:
+        """Return scores that `apply` maps to these means, or as near as finite scores come."""
+        if self is Link.LOGISTIC:
+            return np.log(np.maximum(means, 1e-6) / np.maximum(1 - means, 1e-6))
+        return np.log(np.maximum(means, 1e-6)) if self in (Link.EXP, Link.SOFTMAX) else means
+
+    def slope(self, means: Floats) -> Floats:
+        """Return how fast each mean grows with its own score, which is also the training loss's curvature."""
+        if self in (Link.LOGISTIC, Link.SOFTMAX):
+            return means * (1 - means)
+        return means if self is Link.EXP else np.ones(means.shape)
+
     def predict(self, scores: Floats) -> Floats:
         """Map (rows, outputs) scores to (rows, classes) probabilities or (rows, 1) values."""
         means = self.apply(scores)
@@ -98,6 +110,15 @@ class Ensemble:
     def n_outputs(self) -> int:
         return len(self.base)
 
+    @property
+    def n_voters(self) -> float:
+        """How many trees add to each output."""
+        return self.n_trees * self.value.shape[1] / self.n_outputs
+
+    def only(self, trees: slice | NDArray[np.intp]) -> "Ensemble":
+        """Return a view for routing and summing through some of the trees. Nodes keep their numbers."""
+        return replace(self, roots=self.roots[trees], first_output=self.first_output[trees])
+
     @cached_property
     def is_leaf(self) -> Flags:
         return np.equal(self.split, Split.LEAF.value)
@@ -105,6 +126,15 @@ class Ensemble:
     @cached_property
     def has_threshold(self) -> Flags:
         return np.equal(self.split, Split.AT_MOST.value) | np.equal(self.split, Split.BELOW.value)
+
+    @cached_property
+    def thresholds_by_feature(self) -> dict[int, NDArray[np.intp]]:
+        """The nodes that hold a threshold on each feature that has any."""
+        nodes = np.flatnonzero(self.has_threshold & ~np.isnan(self.cut))
+        keys = self.feature[nodes].astype(np.min_scalar_type(self.n_features))  # Short keys sort by radix.
+        sizes = np.bincount(keys)
+        groups = np.split(nodes[np.argsort(keys, kind="stable")], np.cumsum(sizes))
+        return {feature: groups[feature] for feature in np.flatnonzero(sizes).tolist()}
 
     @cached_property
     def cut(self) -> Floats:

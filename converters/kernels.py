@@ -17,6 +17,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_WORTH_A_THREAD = 200_000
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -44,12 +45,16 @@ def thread_limit(limit: int | None) -> Iterator[None]:
         _thread_limit.reset(token)
 
 
-def in_parallel(function: Callable[..., None], n_items: int, *arguments: Any) -> None:
+def in_parallel(function: Callable[..., None], n_items: int, *arguments: Any, work: int | None = None) -> None:
     """Call `function(start, stop, *arguments)` over slices of `range(n_items)`.
 
     Each item must write only to memory of its own, which makes results independent of the thread count.
+    `work` counts the inner steps, where they may be too few to repay waking a thread.
     """
-    n_slices = max(1, min(n_threads(), n_items))
+    n_slices = min(n_threads(), n_items)
+    if n_slices <= 1 or (work is not None and work < _WORTH_A_THREAD):
+        function(0, n_items, *arguments)
+        return
     first, *others = pairwise(n_items * i // n_slices for i in range(n_slices + 1))
     running = [_pool(os.getpid()).submit(function, *bounds, *arguments) for bounds in others]
     function(*first, *arguments)

@@ -34,17 +34,21 @@ def route(ensemble: Ensemble, rows: Floats) -> Indices:
     return leaves
 
 
-def sum_leaves(ensemble: Ensemble, leaves: Indices, value: Floats) -> Floats:
-    """Return (rows, outputs) sums of (nodes, width) `value` over (trees, rows) `leaves`."""
-    sums = np.zeros((leaves.shape[1], ensemble.n_outputs))
-    in_parallel(_sum_leaves, len(sums), leaves.view(np.uint32), ensemble.first_output, value, sums)
+def sum_leaves(ensemble: Ensemble, leaves: Indices, value: Floats, sums: Floats | None = None) -> Floats:
+    """Add (nodes, width) `value` at (trees, rows) `leaves` to (rows, outputs) `sums`, which start at 0."""
+    if sums is None:
+        sums = np.zeros((leaves.shape[1], ensemble.n_outputs))
+    arguments = leaves.view(np.uint32), ensemble.first_output, value, sums
+    in_parallel(_sum_leaves, len(sums), *arguments, work=leaves.size * value.shape[1])
     return sums
 
 
-def sum_rows(ensemble: Ensemble, leaves: Indices, amounts: Floats) -> Floats:
-    """Return (nodes, width) sums of (rows, outputs) `amounts` in each leaf: `sum_leaves` transposed."""
-    sums = np.zeros(ensemble.value.shape)
-    in_parallel(_sum_rows, len(leaves), leaves.view(np.uint32), ensemble.first_output, amounts, sums)
+def sum_rows(ensemble: Ensemble, leaves: Indices, amounts: Floats, sums: Floats | None = None) -> Floats:
+    """Add (rows, outputs) `amounts` to their leaves' (nodes, width) `sums`: `sum_leaves` transposed."""
+    if sums is None:
+        sums = np.zeros(ensemble.value.shape)
+    arguments = leaves.view(np.uint32), ensemble.first_output, amounts, sums
+    in_parallel(_sum_rows, len(leaves), *arguments, work=leaves.size * sums.shape[1])
     return sums
 
 

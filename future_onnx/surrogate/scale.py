@@ -15,11 +15,7 @@ class RankScale:
     """
 
     def __init__(self, ensemble: Ensemble, rows: Floats | None = None) -> None:
-        nodes = np.flatnonzero(ensemble.has_threshold & ~np.isnan(ensemble.cut))
-        nodes = nodes[np.argsort(ensemble.feature[nodes], kind="stable")]
-        features, starts = np.unique(ensemble.feature[nodes], return_index=True)
-        self._ensemble = ensemble
-        self._nodes = dict(zip(features.tolist(), np.split(nodes, starts[1:]), strict=False))
+        self._ensemble, self._nodes = ensemble, ensemble.thresholds_by_feature
         self._cuts: dict[int, Floats] = {}
         self._centres: dict[int, Floats] = {}
         self.thresholds = np.full(ensemble.n_nodes, np.nan)  # NaN where a node has no gate

@@ -5,9 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from converters.ensemble import Ensemble
-from future_onnx.errors import BadUsage
+from converters.errors import UnsupportedModel
+from future_onnx.errors import BadData, BadUsage
 from future_onnx.unlearn.anchors import make_anchors
+from future_onnx.unlearn.calibrated.method import calibrate
 from future_onnx.unlearn.options import Examples, Options, Outcome
+
+_MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which the paper's method judges its moves
 
 
 def unlearn(
@@ -17,19 +21,38 @@ def unlearn(
     options: Options,
     on_progress: Callable[[float], None] | None = None,
 ) -> Outcome:
-    """Return `ensemble` edited to forget these rows."""
-    from future_onnx.unlearn.descent import move_thresholds
-    from future_onnx.unlearn.objectives import PaperObjective
-
-    if not ensemble.link.classifies:
+    """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done."""
+    if not ensemble.link.classifies and ensemble.n_outputs > 1:
+        raise UnsupportedModel("The model predicts several targets at once. Export one model for each target.")
+    if options.method == "future" and not ensemble.link.classifies:
         raise BadUsage("The paper's method is defined for classifiers only. Use --method calibrated.")
     if not len(forget):
-        return Outcome(ensemble, "none", forget.features)
-    random = np.random.default_rng(options.seed)
-    anchors = retain.features if retain else make_anchors(ensemble, forget.features, 20_000, random)
-    rows = np.vstack([forget.features, anchors])
-    objective = PaperObjective(
-        rows, len(forget), retain.labels if retain else None, options.alpha, options.beta
-    )
-    edited = move_thresholds(ensemble, objective, options, random, on_progress or (lambda _: None))
+        return Outcome(ensemble, "sample" if retain else "none", forget.features)
+    if options.method == "calibrated" and forget.labels is None:
+        raise BadData(
+            "The forget rows have no labels, and the model's own guess is wrong exactly where it matters. "
+            "Add the label column and name it with --label, or use --method future, which needs none."
+        )
+    method = calibrate if options.method == "calibrated" else _follow_paper
+    return method(ensemble, forget, retain or None, options, on_progress or (lambda _: None))
+
+
+def _follow_paper(
+    ensemble: Ensemble,
+    forget: Examples,
+    retain: Examples | None,
+    options: Options,
+    on_progress: Callable[[float], None],
+) -> Outcome:
+    from future_onnx.unlearn.gradient.descent import move_thresholds
+    from future_onnx.unlearn.gradient.objectives import PaperObjective
+
+    random, n_anchors = np.random.default_rng(options.seed), max(10_000, _MAX_ANCHOR_CELLS // ensemble.n_trees)
+    if retain:
+        chosen = random.permutation(len(retain))[:n_anchors]
+        anchors, labels = retain.features[chosen], None if retain.labels is None else retain.labels[chosen]
+    else:
+        anchors, labels = make_anchors(ensemble, forget.features, min(n_anchors, 20_000), random), None
+    objective = PaperObjective(np.vstack([forget.features, anchors]), len(forget), labels, options.alpha, options.beta)
+    edited = move_thresholds(ensemble, objective, options, random, on_progress)
     return Outcome(edited, "sample" if retain else "none", anchors)

@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.routing import route, sum_leaves
 from future_onnx.surrogate import SoftForest
-from future_onnx.unlearn.objectives import Objective
+from future_onnx.unlearn.gradient.objectives import Objective
 from future_onnx.unlearn.options import Options
 
 _SCALE_ROWS = 4096  # enough rows to rank a feature by
@@ -93,7 +93,7 @@ def _keep_helpful_moves(forest: SoftForest, objective: Objective) -> Ensemble:
         return objective.losses(forest, torch.from_numpy(at), original[rows], rows).numpy()
 
     for trees in np.array_split(np.arange(before.n_trees), min(_N_TURNS, before.n_trees)):
-        turn = replace(after, roots=before.roots[trees], first_output=before.first_output[trees])
+        turn = after.only(trees)
         old, new = old_leaves[trees], route(turn, objective.rows)
         tree, row = np.nonzero(old != new)
         source, destination = old[tree, row], new[tree, row]

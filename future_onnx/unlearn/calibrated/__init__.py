@@ -1,0 +1,1 @@
+"""The default method: estimate what a retrained model would predict, and edit the trees to match."""

@@ -1,0 +1,64 @@
+"""Reads from a model how it was trained, so that the user need not know."""
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats, Link
+from converters.routing import sum_leaves
+from future_onnx.unlearn.calibrated.census import Census
+
+_MIN_CLASS_ROWS = 20
+
+
+def is_bagged(census: Census) -> bool:
+    """Whether the trees were grown side by side on the labels, rather than each on the last one's errors."""
+    e, half = census.ensemble, census.ensemble.n_trees // 2
+    if e.averaged or e.link is Link.PROBABILITY:
+        return True
+    if e.n_voters < 2:
+        return e.link is Link.IDENTITY and not e.base.any()
+    # A booster's steps shrink as it converges, and its late ones are unlike its early ones.
+    leaves = census.anchors[:1000].leaves
+    early, late = (
+        sum_leaves(e.only(trees), leaves[trees], e.value).ravel() for trees in (slice(half), slice(-half, None))
+    )
+    return bool(late @ late > 0.75 * (early @ early) and late @ early > 0.3 * (early @ early))
+
+
+def class_weights(census: Census) -> Floats | None:
+    """Return the (classes,) weights under which the model is balanced, if they are plainly not all equal.
+
+    Training stops where each class gives as much weighted probability to the others as it takes from them.
+    """
+    e = census.ensemble
+    if not e.link.classifies:
+        return None
+    # Forget rows may be any odd group, and made-up anchors have no labels of their own.
+    groups = (census.forget, census.anchors) if census.labelled else (census.forget,)
+    labels = per_class(np.vstack([group.labels for group in groups]))
+    if labels.sum(axis=0).min() < _MIN_CLASS_ROWS:
+        return None
+    predicted = e.link.predict(np.vstack([group.scores for group in groups]))
+    residual = labels - predicted
+    imbalance = np.abs(residual.sum(axis=0))
+    if not ((imbalance > 5 * np.sqrt((residual**2).sum(axis=0))) & (imbalance > 0.2 * np.abs(residual).sum(axis=0))).any():
+        return None
+    weights = np.abs(np.linalg.svd(residual.T @ labels)[2][-1])
+    balanced: Floats = np.clip(weights / (labels.mean(axis=0) @ weights), 0.01, 100)
+    return balanced
+
+
+def row_weights(labels: Floats, weights: Floats | None) -> Floats | float:
+    """Return each row's (rows, 1) weight."""
+    return 1.0 if weights is None else per_class(labels) @ weights[:, None]
+
+
+def per_class(shares: Floats) -> Floats:
+    """Give two classes a column each."""
+    return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+
+
+def is_symmetric(e: Ensemble) -> bool:
+    """Whether sibling splits always repeat one test, as in CatBoost, so that most were never chosen alone."""
+    splits = np.flatnonzero(~e.is_leaf)
+    left, right = e.left[splits], e.right[splits]
+    return bool((e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all())
