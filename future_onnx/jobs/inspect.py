@@ -12,6 +12,8 @@ from converters.model import Model, Task
 from future_onnx.deploy import open_model
 from future_onnx.evidence import History
 from future_onnx.jobs.stages import in_background
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Examples, Options
 
 if TYPE_CHECKING:
     from converters.load import ModelSource
@@ -55,7 +57,7 @@ def inspect(model: ModelSource) -> Inspection:
     """Describe `model`, or raise the error with which `forget` would refuse it."""
     loaded, _ = open_model(model)
     in_background(lambda: loaded.sha256)
-    _try_runtime(loaded)
+    _rehearse(loaded)
     ensembles = loaded.ensembles
     n_nodes = sum(e.n_nodes for e in ensembles)
     n_thresholds = sum(int(e.has_threshold.sum()) for e in ensembles)
@@ -80,8 +82,10 @@ def inspect(model: ModelSource) -> Inspection:
     )
 
 
-def _try_runtime(model: Model) -> None:
-    """Some faults show only when the runtime loads the file, so score one made-up row."""
+def _rehearse(model: Model) -> None:
+    """Some refusals come from the method or the runtime, so forget no rows and score a made-up one."""
+    for ensemble in model.ensembles:
+        unlearn(ensemble, Examples(np.empty((0, ensemble.n_features)), None, 0), None, Options())
     try:
         model.predict([_BLANK[column.kind] for column in model.inputs])
     except FutureOnnxError as error:

@@ -10,9 +10,10 @@ import onnxruntime
 import pandas as pd
 import pytest
 import treelite
+from sklearn.tree import DecisionTreeRegressor
 
 from tests.cli.running import ROWS, error_code, run, run_json
-from tests.zoo import names, specimen
+from tests.zoo import export, make_rows, names, specimen
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -48,6 +49,12 @@ def test_inspect_refuses_what_forget_refuses():
     for data in [*files, unloadable.SerializeToString(), pickle.dumps({})]:
         Path("refused").write_bytes(data)
         assert error_code("inspect refused") == error_code(f"forget refused {ROWS}") != "internal_error"
+
+
+def test_inspect_refuses_several_targets():
+    X, y = make_rows("regression", 50)
+    Path("two.onnx").write_bytes(export(DecisionTreeRegressor().fit(X, np.c_[y, -y]), X.shape[1], "onnx"))
+    assert "several targets" in run("inspect two.onnx", 2).stderr
 
 
 def test_predict_prints_what_each_runtime_returns():
