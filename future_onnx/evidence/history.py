@@ -15,6 +15,7 @@ from future_onnx.errors import BadUsage
 from future_onnx.evidence.findings import Check
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.predictions import Scored
+from future_onnx.evidence.statistics import Z
 from future_onnx.unlearn.options import Knowledge
 
 VERSION = 1
@@ -97,24 +98,23 @@ class History:
         """Return the history with one more request, whose drift is measured on (rows, features) `anchors`."""
         if self.has(request_id):
             raise BadUsage("This request id has already been applied to the model.")
-        drift = 0.0
-        if len(anchors):
-            rows = anchors[np.linspace(0, len(anchors) - 1, min(len(anchors), _DRIFT_ROWS), dtype=np.intp)]
-            scored = Scored.by_trees(model, edited, rows)
-            drift = float(f"{scored.movement(scored.before, scored.after):.2g}")
-        return History(
-            (*self.requests, Entry(request_id, n_rows, n_retained, knowledge, drift, model.sha256))
-        )
+        drift = float(f"{_drift(model, edited, anchors):.2g}")
+        entry = Entry(request_id, n_rows, n_retained, knowledge, drift, model.sha256)
+        return History((*self.requests, entry))
 
     def check(self, gates: Gates) -> list[Check]:
         """Gate what all the requests together have spent."""
         if not self.requests:
             return []
         *earlier, latest = self.requests
-        # A figure from made-up rows, or from a handful, is too rough to stop its own request.
-        drift = (self if latest.retained >= _FEWEST_TO_JUDGE else History(tuple(earlier))).drift
+        # The latest request is stopped only by drift that is surely there. The rest counts against the next.
+        n_rows = min(latest.retained, _DRIFT_ROWS)
+        sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
+        is_over = math.hypot(History(tuple(earlier)).drift, sure) > gates.max_drift
         finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {gates.max_drift:g}."
-        checks = [_spent("drift", drift > gates.max_drift, finding, self.drift, gates.max_drift)]
+        if self.drift > gates.max_drift and not is_over:
+            finding += " This request's share is too rough to stop it, but will stop the next."
+        checks = [_spent("drift", is_over, finding, self.drift, gates.max_drift)]
         if latest.knowledge == "all":
             share, limit = self.rows / max(1, self.rows + latest.retained), gates.max_forgotten_share
             finding = (
@@ -127,6 +127,21 @@ class History:
                 Check("requests", "failed", "budget_spent", finding, len(self.requests), MOST_REQUESTS)
             )
         return checks
+
+
+def _drift(model: Model, edited: Sequence[Ensemble], anchors: Floats) -> float:
+    if not len(anchors):
+        return 0.0
+    rows = anchors[np.linspace(0, len(anchors) - 1, min(len(anchors), _DRIFT_ROWS), dtype=np.intp)]
+    scored = Scored.by_trees(model, edited, rows)
+    before, after = scored.before, scored.after
+    stays = after.sum(axis=0) >= before.sum(axis=0) / 2
+    if model.task == "multiclass" and 2 <= stays.sum() < len(stays):
+        # A class that was forgotten whole has to hand its probability to the others, as on retraining.
+        before, after = (
+            p[:, stays] / p[:, stays].sum(axis=1, keepdims=True).clip(1e-9) for p in (before, after)
+        )
+    return scored.movement(before, after)
 
 
 def _spent(gate: str, is_over: bool, finding: str, value: float, limit: float) -> Check:

@@ -63,6 +63,20 @@ def test_drift_on_made_up_rows_stops_the_next_request_and_not_its_own():
     assert failed(rough, replace(rough, drift=0)) == ["drift"]
 
 
+def test_drift_just_over_the_budget_may_be_chance():
+    assert failed(replace(ENTRY, drift=0.21)) == []
+    assert failed(replace(ENTRY, drift=0.23)) == ["drift"]
+
+
+def test_a_class_that_is_forgotten_whole_hands_on_its_probability_without_drift():
+    case = trial("multiclass", "class")
+    (ensemble,) = case.original.ensembles
+    without_class = replace(ensemble, base=ensemble.base - [0, 50, 0])
+    facts = {"request_id": None, "n_rows": 300, "n_retained": 700, "knowledge": "all"}
+    history = History().after(case.original, [without_class], anchors=case.retain[0], **facts)
+    assert history.drift == pytest.approx(0, abs=1e-6)
+
+
 def test_forgetting_most_of_the_training_rows_spends_the_budget():
     assert failed(replace(ENTRY, rows=400, retained=600)) == []
     assert failed(replace(ENTRY, rows=400), replace(ENTRY, rows=200, retained=400)) == ["forgotten_share"]
