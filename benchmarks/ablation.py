@@ -1,0 +1,115 @@
+"""The default method with stages left out or added."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+import converters
+from benchmarks.case import Case
+from benchmarks.figures import DEFINITIONS, judge
+from benchmarks.markdown import duration, print_row, start_table
+from benchmarks.quality import warm_up
+from benchmarks.workspace import Workspace
+from converters.ensemble import Ensemble
+from converters.routing import score
+from future_onnx.unlearn.calibrated import traces
+from future_onnx.unlearn.calibrated.census import Census, take_census
+from future_onnx.unlearn.calibrated.estimate import Estimate
+from future_onnx.unlearn.calibrated.fitting import Target, fit_leaves
+from future_onnx.unlearn.calibrated.method import read_model
+from future_onnx.unlearn.gradient.descent import move_thresholds
+from future_onnx.unlearn.gradient.objectives import ShiftObjective
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Examples, Options
+
+MODELS = (("forest", False), ("forest12", False), ("xgboost", False), ("xgboost", True))
+
+
+class Stages:
+    """The method's stages on one request, to be put together in other ways."""
+
+    def __init__(self, case: Case) -> None:
+        self.model = converters.load(case.model_file())
+        self.random = np.random.default_rng(Options().seed)
+        (self.ensemble,) = self.model.ensembles
+        self.forget, self.retain = (
+            Examples(self.model.features(list(x.T.astype(float))), y.astype(float), len(y))
+            for x, y in map(case.rows, ("forget", "retain"))
+        )
+
+    @cached_property
+    def census(self) -> Census:
+        return take_census(self.ensemble, self.forget, self.retain, self.random)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return read_model(self.census)
+
+    def whole(self, options: Options) -> Ensemble:
+        return unlearn(self.ensemble, self.forget, self.retain, options).ensemble
+
+    def without_traces(self, start: Ensemble) -> Ensemble:
+        if not self.estimate.complete:
+            return traces.hide_extremes(self.census, start)
+        return traces.prune(self.census, traces.reseat(self.census, start))
+
+    def fitted(self, start: Ensemble) -> Ensemble:
+        return fit_leaves(
+            self.census, self.estimate, start, Target.of(self.census, self.estimate, start), self.random
+        )
+
+    def then_thresholds(self) -> Ensemble:
+        """Run the default, then let the gradient steps close what remains of the way to its target."""
+        census, link, n_forget = self.census, self.ensemble.link, len(self.forget)
+        cleared = self.without_traces(self.estimate.refitted)
+        target = Target.of(census, self.estimate, cleared)
+        # The steps start from the written file, in which the pruned branches are really gone.
+        self.model = converters.load(self.model.patch([self.fitted(cleared)]))
+        (start,), wanted, held = self.model.ensembles, target.scores + target.shift, census.anchors
+        # These are the weights of `--edit thresholds`.
+        emphasis = np.repeat([10, (self.estimate.n_trained - n_forget) / len(held)], [n_forget, len(held)])
+        doubt = link.slope(link.apply(np.vstack([(wanted + census.forget.scores) / 2, held.scores]))) + 1e-4
+        shift = np.pad(wanted - score(start, census.forget.rows), ((0, len(held)), (0, 0)))
+        objective = ShiftObjective(
+            np.vstack([census.forget.rows, held.rows]), n_forget, shift, emphasis[:, None] * doubt
+        )
+        return move_thresholds(start, objective, Options(), self.random, lambda _: None)
+
+
+VARIANTS: dict[str, Callable[[Stages], Ensemble]] = {
+    "refit only": lambda s: s.estimate.refitted,
+    "re-seat and prune only": lambda s: s.without_traces(s.ensemble),
+    "leaves only": lambda s: s.fitted(s.estimate.refitted),
+    "default without the refit": lambda s: s.fitted(s.without_traces(s.ensemble)),
+    "--edit thresholds": lambda s: s.whole(Options(edit="thresholds")),
+    "default": lambda s: s.whole(Options()),
+    "default, then threshold steps": Stages.then_thresholds,
+}
+
+
+def run(workspace: Workspace) -> None:
+    cases = workspace.chosen(Case(workspace, "adult", recipe, 0.05, backdoor) for recipe, backdoor in MODELS)
+    if not workspace.prepare:
+        print(
+            DEFINITIONS, "All retained rows are given. Time includes reading and patching the file.", sep="\n"
+        )
+        for method in "calibrated", "future":
+            warm_up(method)
+    for case in cases:
+        case.prepare()
+        if workspace.prepare:
+            continue
+        start_table(str(case), "", "Stages", "Test AUC", "Left", "Attack", "Drift", "Trigger", "Time")
+        baselines = {"untouched": case.untouched, "retrained": case.retrains[0]}
+        for name in *baselines, *VARIANTS:
+            outcome = baselines.get(name) or case.ours(
+                f"ablation {name}", partial(_edit, case, VARIANTS.get(name))
+            )
+            found, seconds = judge(case, outcome.scores), outcome.seconds and duration(outcome.seconds)
+            print_row(name, found.auc, found.left, found.attack, found.drift, found.trigger, seconds)
+
+
+def _edit(case: Case, variant: Callable[[Stages], Ensemble]) -> bytes:
+    edited = variant(stages := Stages(case))
+    return stages.model.patch([edited])

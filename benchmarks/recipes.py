@@ -1,0 +1,44 @@
+"""How each model is trained, and what its own library offers in place of unlearning."""
+
+from typing import Any
+
+import numpy as np
+
+from tests.zoo.trainers import make_estimator
+
+_SUBSAMPLED = {"max_depth": 8, "learning_rate": 0.1, "subsample": 0.8, "colsample_bytree": 0.8}
+RECIPES = {
+    "forest": ("forest", {}),
+    "forest12": ("forest", {"max_depth": 12}),
+    "forest-30": ("forest", {"n_estimators": 30}),
+    "lightgbm": ("lightgbm", {"n_estimators": 300, "num_leaves": 63}),
+    "lightgbm-chains": ("lightgbm", {"max_cat_threshold": 128, "min_data_per_group": 5, "cat_smooth": 1}),
+    "xgboost": ("xgboost", {}),
+    "xgboost-20": ("xgboost", {"n_estimators": 20}),
+    "xgboost-50": ("xgboost", {"n_estimators": 50, "learning_rate": 0.1}),
+    "xgboost-500": ("xgboost", {"n_estimators": 500, "learning_rate": 0.1}),
+    "xgboost-1500": ("xgboost", {"n_estimators": 1500, **_SUBSAMPLED}),
+    "xgboost-8000": ("xgboost", {"n_estimators": 8000, "max_depth": 2, "learning_rate": 0.02}),
+}
+
+
+def fit(recipe: str, features: np.ndarray, labels: np.ndarray, seed: int, **changes: Any) -> Any:
+    """Train a classifier, on every core unless `changes` say otherwise."""
+    trainer, settings = RECIPES[recipe]
+    extra = {"categorical_feature": list(range(features.shape[1]))} if recipe == "lightgbm-chains" else {}
+    estimator = make_estimator(trainer, False, seed, **{"n_jobs": -1} | settings | changes)
+    return estimator.fit(features, labels, **extra)
+
+
+def refresh(fitted: Any, features: np.ndarray, labels: np.ndarray) -> Any:
+    """Return XGBoost's booster with its leaves recomputed on these rows."""
+    import xgboost
+
+    booster, rows = fitted.get_booster(), xgboost.DMatrix(features, labels)
+    settings = fitted.get_xgb_params() | {"process_type": "update", "updater": "refresh", "verbosity": 0}
+    return xgboost.train(settings, rows, booster.num_boosted_rounds(), xgb_model=booster)
+
+
+def refit(fitted: Any, features: np.ndarray, labels: np.ndarray) -> Any:
+    """Return LightGBM's booster with its leaves recomputed on these rows, keeping nothing of the old ones."""
+    return fitted.booster_.refit(features, labels, decay_rate=0.0)
