@@ -45,7 +45,9 @@ def thread_limit(limit: int | None) -> Iterator[None]:
         _thread_limit.reset(token)
 
 
-def in_parallel(function: Callable[..., None], n_items: int, *arguments: Any, work: int | None = None) -> None:
+def in_parallel(
+    function: Callable[..., None], n_items: int, *arguments: Any, work: int | None = None
+) -> None:
     """Call `function(start, stop, *arguments)` over slices of `range(n_items)`.
 
     Each item must write only to memory of its own, which makes results independent of the thread count.

@@ -22,6 +22,15 @@ def make_anchors(ensemble: Ensemble, forget: Floats, n_anchors: int, random: np.
     return np.where(crossed, donors, anchors)
 
 
+def cross_rows(rows: Floats, n_crosses: int, random: np.random.Generator) -> Floats:
+    """Return near neighbours of these rows: each is one of them, with a few cells taken from another."""
+    n_crosses = min(n_crosses, max(256, _MAX_CELLS // rows.shape[1]))
+    crosses, donors = rows[random.integers(len(rows), size=(2, n_crosses))]
+    crossed = random.random(crosses.shape) < 0.15
+    crossed[np.arange(n_crosses), random.integers(rows.shape[1], size=n_crosses)] = True
+    return np.where(crossed, donors, crosses)
+
+
 def _beside_splits(e: Ensemble, rows: Floats, random: np.random.Generator) -> Floats:
     """Replace each cell by a value just on one side of a random split. Splits crowd where the data does."""
     has_categories = np.diff(e.category_offsets) > 0

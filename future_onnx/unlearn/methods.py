@@ -23,7 +23,9 @@ def unlearn(
 ) -> Outcome:
     """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done."""
     if not ensemble.link.classifies and ensemble.n_outputs > 1:
-        raise UnsupportedModel("The model predicts several targets at once. Export one model for each target.")
+        raise UnsupportedModel(
+            "The model predicts several targets at once. Export one model for each target."
+        )
     if options.method == "future" and not ensemble.link.classifies:
         raise BadUsage("The paper's method is defined for classifiers only. Use --method calibrated.")
     if not len(forget):
@@ -47,12 +49,17 @@ def _follow_paper(
     from future_onnx.unlearn.gradient.descent import move_thresholds
     from future_onnx.unlearn.gradient.objectives import PaperObjective
 
-    random, n_anchors = np.random.default_rng(options.seed), max(10_000, _MAX_ANCHOR_CELLS // ensemble.n_trees)
+    random, n_anchors = (
+        np.random.default_rng(options.seed),
+        max(10_000, _MAX_ANCHOR_CELLS // ensemble.n_trees),
+    )
     if retain:
         chosen = random.permutation(len(retain))[:n_anchors]
         anchors, labels = retain.features[chosen], None if retain.labels is None else retain.labels[chosen]
     else:
         anchors, labels = make_anchors(ensemble, forget.features, min(n_anchors, 20_000), random), None
-    objective = PaperObjective(np.vstack([forget.features, anchors]), len(forget), labels, options.alpha, options.beta)
+    objective = PaperObjective(
+        np.vstack([forget.features, anchors]), len(forget), labels, options.alpha, options.beta
+    )
     edited = move_thresholds(ensemble, objective, options, random, on_progress)
     return Outcome(edited, "sample" if retain else "none", anchors)

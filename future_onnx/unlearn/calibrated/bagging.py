@@ -15,14 +15,13 @@ from future_onnx.unlearn.calibrated.recipe import per_class, row_weights
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, tally
 
 _NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
-_TYPICAL_Z2 = 3.5  # of a forest's median split, which tells roughly how many rows trained it
+_TYPICAL_Z2 = 3.0  # of a forest's median split, which tells roughly how many rows trained it
 _GAIN, _GAIN_SPREAD = 1.8, 0.7  # the usual scale of the influence, and the spread of its logarithm
-_STIFFNESS, _URGENCY = 3.0, 5.0
-_LEAN = 1.0
-DIRECT = 1.0
+_STIFFNESS, _URGENCY = 10.0, 5.0
+_LEAN = 1.8  # the fit meets only a part of this wish, since a leaf cannot pass 1
 
 
-def read_forest(census: Census, weights: Floats | None, n_leaning: int) -> Estimate:
+def read_forest(census: Census, weights: Floats | None) -> Estimate:
     e, forget = census.ensemble, census.forget
     label_sums = [sum_rows(e, g.leaves, g.labels - e.base) for g in (forget, census.anchors)]
     complete = census.is_complete(_reproduces(census, label_sums[0] + label_sums[1]))
@@ -35,11 +34,19 @@ def read_forest(census: Census, weights: Floats | None, n_leaning: int) -> Estim
     influence = gain * paths.influence(forget)
     if bootstrapped and not complete:
         influence = _correct_by_out_of_bag(census, paths, influence, gain)
-    lean = _LEAN * gain * len(forget) / max(n_trained - len(forget), 1) * paths.influence(census.anchors[:n_leaning])
+    lean = (
+        _LEAN
+        * gain
+        * len(forget)
+        / max(n_trained - len(forget), 1)
+        * paths.influence(census.held)
+        * census.labelled
+    )
+    lean *= 1 - paths.mean(census.held, np.isinf(paths.pull) * 1.0)  # A grown-out leaf can lean no further.
     refitted = replace(e, value=refit_means(census, remaining, *label_sums)) if census.sees_retained else e
     return Estimate(
         complete, n_trained, refitted, influence, paths.mass, remaining, paths.noise, _STIFFNESS, _URGENCY,
-        lean if census.labelled else None,
+        lean,
     )  # fmt: skip
 
 
@@ -59,7 +66,7 @@ class _Paths:
     @cached_property
     def reach(self) -> Floats:
         """(nodes, 1) the share of its error that a row would fix if it were drawn once."""
-        return -np.expm1(-self.gain * self.pull - DIRECT / self.mass)
+        return -np.expm1(-self.gain * self.pull - 1 / self.mass)
 
     @classmethod
     def of(cls, census: Census, remaining: Floats, weights: Floats | None) -> "_Paths":
@@ -87,13 +94,22 @@ class _Paths:
     def influence(self, group: Group, trees: slice = slice(None)) -> Floats:
         """Return each row's (rows, outputs) influence on itself, up to a factor."""
         e = self.census.ensemble
-        influence = self.mean(group, self.own, trees) * (group.labels - e.base) - self.mean(group, self.displaced, trees)
+        influence = self.mean(group, self.own, trees) * (group.labels - e.base) - self.mean(
+            group, self.displaced, trees
+        )
         reach = self.mean(group, self.reach)
         if self.weights is not None:
-            relative = row_weights(group.labels, self.weights) * (per_class(group.scores) @ (1 / self.weights))[:, None]
+            relative = (
+                row_weights(group.labels, self.weights)
+                * (per_class(group.scores) @ (1 / self.weights))[:, None]
+            )
             influence *= relative ** (1 - reach)
         # A retained twin has already taught the trees most of what the row could.
-        return influence * np.exp(-reach * _n_twins(self.census, group)[:, None]) if group is self.census.forget else influence
+        return (
+            influence * np.exp(-reach * _n_twins(self.census, group)[:, None])
+            if group is self.census.forget
+            else influence
+        )
 
     def out_of_bag(self, group: Group, trees: slice = slice(None)) -> Floats:
         """Return the same from the bootstrap alone: noisy, but unbiased where the trees are grown out.
@@ -102,7 +118,9 @@ class _Paths:
         """
         e = self.census.ensemble
         odds = np.expm1(self.reach)
-        return self.mean(group, odds, trees) * (group.labels - e.base) - self.mean(group, odds * e.value * e.n_voters, trees)
+        return self.mean(group, odds, trees) * (group.labels - e.base) - self.mean(
+            group, odds * e.value * e.n_voters, trees
+        )
 
 
 def _score_splits(census: Census, remaining: Floats) -> tuple[Contrasts, Floats, Floats]:
@@ -113,7 +131,9 @@ def _score_splits(census: Census, remaining: Floats) -> tuple[Contrasts, Floats,
     if e.link is Link.PROBABILITY:
         variance = np.einsum("nk,nk->n", splits.mean, 1 - splits.mean)[:, None]
     else:
-        group, n_rows = (census.anchors, census.anchor_count) if census.labelled else (census.forget, census.forget_count)
+        group, n_rows = (
+            (census.anchors, census.anchor_count) if census.labelled else (census.forget, census.forget_count)
+        )
         within = shrunk_mean(e, tally(e, group.leaves, (group.labels - group.scores) ** 2), n_rows, 2.0)
         centred = votes - splits.mean[e.roots].mean()
         squares = Contrasts.of(e, np.hstack([centred, centred**2]), splits.mass).mean
@@ -137,8 +157,14 @@ def _reproduces(census: Census, label_sums: Floats) -> bool:
     first = slice(e.offsets[min(5, e.n_trees)])
     given = ((census.forget_count + census.anchor_count) * e.is_leaf)[first, None]
     votes = e.value[first] * e.n_voters
-    telling = (votes * (1 - votes)).any() if e.link is Link.PROBABILITY else True  # Pure leaves fit any subset.
-    return bool(census.labelled and telling and np.allclose(label_sums[first], votes * given, 1e-4, 1e-5 * np.abs(votes).max()))
+    telling = (
+        (votes * (1 - votes)).any() if e.link is Link.PROBABILITY else True
+    )  # Pure leaves fit any subset.
+    return bool(
+        census.labelled
+        and telling
+        and np.allclose(label_sums[first], votes * given, 1e-4, 1e-5 * np.abs(votes).max())
+    )
 
 
 def _guess_n_trained(census: Census) -> float:
@@ -171,14 +197,29 @@ def _calibrate(census: Census, paths: _Paths, n_trained: float) -> tuple[float, 
     observed, predicted = [], []
     for group in groups:
         labels, weight = group.labels - e.base, row_weights(group.labels, paths.weights)
-        gap = paths.mean(group, fitted).sum(axis=1, keepdims=True) - (paths.mean(group, tilt) * labels).sum(axis=1, keepdims=True)
+        gap = paths.mean(group, fitted).sum(axis=1, keepdims=True) - (paths.mean(group, tilt) * labels).sum(
+            axis=1, keepdims=True
+        )
         observed.append(weight * gap)
-        predicted.append(weight * (paths.influence(group) * (labels - centre)).sum(axis=1, keepdims=True))
+        influence = paths.influence(group)
+        expected = (influence * (labels - centre)).sum(axis=1, keepdims=True)
+        if not e.link.classifies:  # Up to a third of that is signal, which the row's own error leaves out.
+            error = group.labels - group.scores
+            along = (
+                error
+                * (labels - centre)
+                * (influence * np.sign(error)).sum()
+                / max(np.abs(error).sum(), 1e-300)
+            )
+            expected = along if along.sum() > 0.7 * expected.sum() else 0.7 * expected
+        predicted.append(weight * expected)
     gaps, expected = np.vstack(observed), np.vstack(predicted)
     if expected.mean() <= 0:
         return _GAIN, False
     ratio = gaps.mean() / expected.mean()
-    variance = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - len(gaps) / n_trained, 0) / len(gaps)
+    variance = (
+        np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - len(gaps) / n_trained, 0) / len(gaps)
+    )
     variance += 4 * _GAIN**2 / len(gaps)
     if ratio < 0.15 * _GAIN or ratio**2 < 4 * variance:
         return _GAIN, False
@@ -194,10 +235,14 @@ def _correct_by_out_of_bag(census: Census, paths: _Paths, influence: Floats, gai
     halves = slice(e.n_trees // 2), slice(e.n_trees // 2, None)
     unbiased = [paths.out_of_bag(forget, half) for half in halves]
     scale = (influence * influence).sum() / max((influence * (unbiased[0] + unbiased[1]) / 2).sum(), 1e-30)
-    first, second = (scale * u - gain * paths.influence(forget, half) for u, half in zip(unbiased, halves, strict=True))
+    first, second = (
+        scale * u - gain * paths.influence(forget, half) for u, half in zip(unbiased, halves, strict=True)
+    )
     difference = (first + second) / 2
     agreement = (first * second).sum() / max((difference**2).sum(), 1e-30)
-    corrected: Floats = influence + np.clip(agreement, 0, 0.5) * paths.mean(forget, paths.reach) * difference * (scale < 3)
+    corrected: Floats = influence + np.clip(1.5 * agreement, 0, 0.6) * paths.mean(
+        forget, paths.reach
+    ) * difference * (scale < 3)
     return corrected
 
 
@@ -207,7 +252,9 @@ def _n_twins(census: Census, group: Group) -> Floats:
         return np.zeros(len(group))
     mix = np.random.default_rng(0).random(group.rows.shape[1] + group.labels.shape[1])
     keys, known = (
-        np.einsum("nk,k->n", np.nan_to_num(np.hstack([g.rows, g.labels]), nan=-0.5, posinf=1e30, neginf=-1e30), mix)
+        np.einsum(
+            "nk,k->n", np.nan_to_num(np.hstack([g.rows, g.labels]), nan=-0.5, posinf=1e30, neginf=-1e30), mix
+        )
         for g in (group, census.anchors)
     )
     known.sort()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Floats, Indices
+from converters.ensemble import Ensemble, Floats, Indices
 from converters.kernels import kernel
 from converters.routing import sum_leaves, sum_rows
 from future_onnx.unlearn.calibrated.census import Census, Group, encode
@@ -16,14 +16,10 @@ from future_onnx.unlearn.calibrated.replay import Booster, Newton, Sums, fit_new
 from future_onnx.unlearn.calibrated.steps import refit_steps
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up
 
-_NOISE_Z2 = 6.0  # squared z-score past which a split is more signal than noise
-_GAIN = 1.85  # residuals that earlier trees have fitted vary less than their size suggests
-# The quantile and the squared z-score of late splits, which tell roughly how many rows trained the model.
-_TYPICAL_Z2, _TYPICAL_SYMMETRIC_Z2 = (0.5, 3.0), (0.9, 2.3)
-_BLIND_GAIN = 1.25  # with no retained rows small leaves look larger than they are
+_GAIN = 1.82  # residuals that earlier trees have fitted vary less than their size suggests
+_BLIND_GAIN = 1.2  # with no retained rows small leaves look larger than they are
 _EXACT = 1e-3  # a misfit that only rounding explains
 _STIFFNESS, _URGENCY = 0.3, 30.0
-LOG = {}
 
 
 def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> Estimate:
@@ -33,22 +29,45 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
         weighted = _History.of(census, Booster(census, weights, side_by_side))
         if weighted.newton.misfit < 1.2 * history.newton.misfit:
             history = weighted
+    chance_z2 = _chance_z2(census.ensemble)
     complete = census.is_complete(history.newton.misfit < _EXACT or _base_is_their_mean(census))
-    n_trained = census.n_given if complete else history.guess_n_trained()
+    n_trained = census.n_given if complete else history.guess_n_trained(chance_z2)
     unseen = history.unseen_curvature(n_trained)
     splits, z2 = history.score_splits(unseen)
-    noise_share = 1 / np.sqrt(1 + (z2 / _NOISE_Z2) ** 2)
+    noise_share = 1 / np.sqrt(1 + (z2 / (4.4 + 0.45 * chance_z2)) ** 2)
     influence = history.influence(splits, _GAIN * z2 * noise_share, n_trained)
     if complete:  # What the given rows cannot explain came from sampling rows, and owes nothing to any one.
         influence /= 1 + min(history.newton.misfit, 0.3) / 2
-    elif not census.retain:
+    elif not census.sees_retained:
         influence *= _BLIND_GAIN
     refitted = census.ensemble
     if census.sees_retained:
-        refitted = refit_steps(census, history.booster, history.newton, history.forget, history.anchors, unseen, n_trained)
-    noise = sum_down(census.ensemble, noise_share * splits.step) * splits.mass * census.ensemble.is_leaf[:, None]
-    LOG.update(eta=history.newton.rate, misfit=history.newton.misfit)
-    return Estimate(complete, n_trained, refitted, influence, splits.mass, census.remaining(n_trained), noise, _STIFFNESS, _URGENCY)
+        refitted = refit_steps(
+            census, history.booster, history.newton, history.forget, history.anchors, unseen, n_trained
+        )
+    noise = (
+        sum_down(census.ensemble, noise_share * splits.step) * splits.mass * census.ensemble.is_leaf[:, None]
+    )
+    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
+    n_crosses = (
+        0
+        if len(census.anchors) > n_trained / 4 and census.retain
+        else min(16_000, 5_000_000 // census.ensemble.n_trees)
+    )
+    urgency = _URGENCY * (3 if n_crosses else 1)
+    return Estimate(
+        complete,
+        n_trained,
+        refitted,
+        influence,
+        splits.mass,
+        census.remaining(n_trained),
+        noise,
+        _STIFFNESS,
+        urgency,
+        np.zeros(census.held.scores.shape),
+        n_crosses,
+    )
 
 
 @dataclass(frozen=True)
@@ -77,13 +96,17 @@ class _History:
         else:
             usual = 1.0 if e.link.classifies else census.anchors.labels.var() / 4 / newton.unit
             trust = len(census.forget) / (len(census.forget) + 10)
-            dispersion = shrunk_mean(e, forget.square, forget.curvature, 10 * newton.unit) ** trust * usual ** (1 - trust)
+            dispersion = shrunk_mean(
+                e, forget.square, forget.curvature, 10 * newton.unit
+            ) ** trust * usual ** (1 - trust)
         return cls(census, booster, forget, anchors, newton, row_curvature, dispersion + 1e-30)
 
     def unseen_curvature(self, n_trained: float) -> Floats:
         """Return the (nodes, width) curvature of the retained rows that were not replayed."""
         replayed = self.census.anchor_count * bool(self.census.retain)
-        unseen: Floats = np.maximum(self.census.remaining(n_trained) - replayed, 0)[:, None] * self.row_curvature
+        unseen: Floats = (
+            np.maximum(self.census.remaining(n_trained) - replayed, 0)[:, None] * self.row_curvature
+        )
         return unseen
 
     def score_splits(self, unseen: Floats) -> tuple[Contrasts, Floats]:
@@ -93,21 +116,23 @@ class _History:
         splits = Contrasts.of(e, self.booster.steps, mass + newton.damping + 1e-6 * newton.unit)
         return splits, (splits.step / newton.rate) ** 2 / (splits.leverage * self.dispersion[e.parent])
 
-    def guess_n_trained(self) -> float:
+    def guess_n_trained(self, chance_z2: float) -> float:
         census, e = self.census, self.census.ensemble
         if e.count is not None:
             return max(float(np.median(e.count[e.roots])), census.n_known)
         if e.weight is not None:  # XGBoost's Hessians, against those of a typical row in the same tree
             return max(float(np.median(e.weight[e.roots] / self.row_curvature[e.roots, 0])), census.n_known)
-        if self.newton.misfit < 0.5:
+        if self.newton.misfit < 0.3:
             return max((len(census.forget) + len(census.anchors)) / (1 - self.newton.misfit), census.n_known)
-        quantile, typical = _TYPICAL_SYMMETRIC_Z2 if is_symmetric(e) else _TYPICAL_Z2
+        # A booster that stopped within a few time constants was still fitting signal in its last trees.
+        typical = chance_z2 * (1 + 12 * np.exp(-self.newton.rate * e.n_voters / 1.5))
+        quantile = 0.9 if is_symmetric(e) else 0.5
         late = (e.tree >= e.n_trees // 2) & (e.depth > 0)
-        n_trained = 20.0 * max(census.n_known, 500)
+        guess = 20.0 * max(census.n_known, 500)
         for _ in range(2 * late.any()):
-            z2 = self.score_splits(self.unseen_curvature(n_trained))[1][late]
-            n_trained = float(np.clip(n_trained * typical / (np.quantile(z2, quantile) + 1e-9), census.n_known, 1e9))
-        return n_trained
+            z2 = self.score_splits(self.unseen_curvature(guess))[1][late]
+            guess = float(np.clip(guess * typical / (np.quantile(z2, quantile) + 1e-9), census.n_known, 1e9))
+        return guess
 
     def influence(self, splits: Contrasts, search: Floats, n_trained: float) -> Floats:
         """Return each forget row's (rows, outputs) influence on itself, given each split's `search` factor."""
@@ -117,9 +142,8 @@ class _History:
         for residual, (trees, members) in zip(self.forget.residuals, self.booster.rounds, strict=True):
             own += residual * sum_leaves(members, forget.leaves[trees], pull)
         if len(self.booster.rounds) == 1:
-            return own
-        LOG.update(ratio=(ratio := self._share_that_lasts(splits, search, own, n_trained)))
-        return own * ratio
+            return 0.65 * own  # Most of the gain comes from earlier trees, and there are none.
+        return own * self._share_that_lasts(splits, search, own, n_trained)
 
     def _share_that_lasts(self, splits: Contrasts, search: Floats, own: Floats, n_trained: float) -> float:
         """A row also moves its neighbours, and later trees pull them back. Return the share that survives.
@@ -130,7 +154,11 @@ class _History:
         probes, neighbours, curvatures = census.forget, census.anchors, self.anchors.curvatures
         if not census.retain:
             n_probes = (len(probes) + 3) // 4
-            probes, neighbours, curvatures = probes[:n_probes], probes[n_probes:], self.forget.curvatures[:, n_probes:]
+            probes, neighbours, curvatures = (
+                probes[:n_probes],
+                probes[n_probes:],
+                self.forget.curvatures[:, n_probes:],
+            )
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(probes), 1))
         kicks = np.zeros(e.value.shape)
         for residual, (trees, members) in zip(self.forget.residuals, self.booster.rounds, strict=True):
@@ -152,6 +180,12 @@ class _History:
         # A sample has few of a row's closest neighbours, so it shows too little of the pull.
         coverage = max(0.72, min(1.0, len(neighbours) / max(n_trained - len(census.forget), 1)) ** 0.08)
         return coverage * (float(np.clip(after / before, 0.3, 1)) if before > 0 else 1.0)
+
+
+def _chance_z2(e: Ensemble) -> float:
+    """Return the squared z-score of a typical split on pure noise, which grows with the candidates searched."""
+    n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
+    return float(np.clip(1.1 * np.log(n_candidates + 1) - 4.1, 2.3, 5.5))
 
 
 def _base_is_their_mean(census: Census) -> bool:

@@ -16,7 +16,7 @@ _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retai
 _N_MADE_UP = 8000
 _N_PROBES = 3000
 _MADE_UP_WORTH = 0.1  # of a real row, as evidence of where rows go
-_SHAPE_WORTH = 4.0  # in rows, of a tree's shape as evidence of the same
+_SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of the same
 _ENOUGH_LONE_ROWS = 100  # were 5% of the rows missing, one of this many one-row leaves would be empty
 
 
@@ -72,7 +72,16 @@ class Census:
     @cached_property
     def probes(self) -> Group:
         """The first anchors. They steer no fit and no estimate of `share`, so they can check both."""
-        return self.anchors[: min(_N_PROBES, len(self.anchors) // 4)]
+        return self.anchors[: min(_N_PROBES, len(self.anchors) // 6)]
+
+    @cached_property
+    def held(self) -> Group:
+        """The anchors that a fit holds still. More of them would only refine what is already small."""
+        e = self.ensemble
+        n_held = max(
+            int(np.clip(4_000_000 // (e.n_trees * e.value.shape[1]), 2000, 8000)), 2 * len(self.forget)
+        )
+        return self.anchors[len(self.probes) : len(self.probes) + n_held]
 
     @cached_property
     def rare_leaves(self) -> tuple[int, int]:
@@ -88,7 +97,11 @@ class Census:
         n_empty, n_lone = self.rare_leaves
         # The slack is for rows that an exporter's rounding sends to another leaf than they trained.
         reaches_all = self.retain is not None and self.n_given == self.n_known and n_empty <= n_lone // 500
-        return reaches_all and (n_lone >= _ENOUGH_LONE_ROWS or reproduces_model)
+        e = self.ensemble
+        counted = any(
+            stored is not None and stored[e.roots[0]] == self.n_given for stored in (e.count, e.weight)
+        )
+        return reaches_all and (n_lone >= _ENOUGH_LONE_ROWS or reproduces_model or counted)
 
     def remaining(self, n_trained: float) -> Floats:
         """Return the likely count of retained rows, given or not, if so many rows trained the model."""
@@ -133,7 +146,9 @@ def take_census(
     else:
         anchors = _group(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
-    return Census(e, retain, forgotten, anchors, count(e, forgotten.leaves), anchor_count, retained_count, seats)
+    return Census(
+        e, retain, forgotten, anchors, count(e, forgotten.leaves), anchor_count, retained_count, seats
+    )
 
 
 def encode(ensemble: Ensemble, labels: Floats) -> Floats:
@@ -146,7 +161,9 @@ def _group(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
     rows = np.require(rows, float, "CW")
     leaves = route(ensemble, rows)
     scores = ensemble.base + sum_leaves(ensemble, leaves, ensemble.value)
-    return Group(rows, ensemble.link.apply(scores) if labels is None else encode(ensemble, labels), leaves, scores)
+    return Group(
+        rows, ensemble.link.apply(scores) if labels is None else encode(ensemble, labels), leaves, scores
+    )
 
 
 def _leaf_sizes(e: Ensemble, seen: Floats) -> Floats:

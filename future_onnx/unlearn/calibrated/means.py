@@ -6,37 +6,67 @@ rows contribute rather than recomputed. A leaf that no forget row reaches keeps 
 
 import numpy as np
 
-from converters.ensemble import Floats, Link
+from converters.ensemble import Flags, Floats, Link
 from future_onnx.unlearn.calibrated.census import Census
+from future_onnx.unlearn.calibrated.recipe import per_class
+from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up
 
 
 def refit_means(census: Census, remaining: Floats, forget_sums: Floats, anchor_sums: Floats) -> Floats:
     """Return (nodes, width) leaves, given the (nodes, width) sums of each group's labels in them."""
     e = census.ensemble
     leaves = np.flatnonzero(e.is_leaf & (census.forget_count > 0))
-    votes, forgotten, seen = e.value[leaves] * e.n_voters, forget_sums[leaves], anchor_sums[leaves] * census.labelled
-    n_forgotten, n_seen = census.forget_count[leaves, None], census.anchor_count[leaves, None] * census.labelled
+    votes, forgotten, seen = (
+        e.value[leaves] * e.n_voters,
+        forget_sums[leaves],
+        anchor_sums[leaves] * census.labelled,
+    )
+    n_forgotten, n_seen = (
+        census.forget_count[leaves, None],
+        census.anchor_count[leaves, None] * census.labelled,
+    )
     n_unseen = np.maximum(remaining[leaves, None] - n_seen, 0)
     if e.link is not Link.PROBABILITY:
-        noise = np.mean(np.abs(census.anchors.labels - census.anchors.scores)) ** 2 if census.labelled else np.inf
+        noise = (
+            np.mean(np.abs(census.anchors.labels - census.anchors.scores)) ** 2 if census.labelled else np.inf
+        )
         new = _refit_values(votes, forgotten, n_forgotten, seen, n_seen, n_unseen, float(4 * noise))
     elif votes.shape[1] == 1:
         pairs = (np.hstack([n - x, x]) for x, n in ((votes, 1), (forgotten, n_forgotten), (seen, n_seen)))
-        new = _refit_shares(*pairs, n_unseen=n_unseen, labelled=census.labelled)[:, 1:]
+        new = _refit_shares(*pairs, n_unseen=n_unseen, survives=_surviving_classes(census))[:, 1:]
     else:
-        new = _refit_shares(votes, forgotten, seen, n_unseen=n_unseen, labelled=census.labelled)
+        new = _refit_shares(votes, forgotten, seen, n_unseen=n_unseen, survives=_surviving_classes(census))
+    if census.labelled and (crowded := _crowded(census)[leaves]).any():
+        # The stored value there says next to nothing about the retained rows, so their own labels take over.
+        local = shrunk_mean(e, sum_up(e, anchor_sums.copy()), census.anchor_count, 3.0)[leaves[crowded]]
+        new[crowded] = np.where(n_unseen[crowded] > 0, local, new[crowded])
     value = e.value.copy()
     value[leaves] = np.where(np.isclose(new, votes, rtol=1e-9, atol=0), value[leaves], new / e.n_voters)
     return value
 
 
-def _refit_shares(votes: Floats, forgotten: Floats, seen: Floats, *, n_unseen: Floats, labelled: bool) -> Floats:
+def _surviving_classes(census: Census) -> Flags:
+    """Return the classes that keep some rows: all, but for any that a fair sample of them plainly lacks."""
+    present = per_class(census.anchors.labels).any(axis=0)
+    survives: Flags = present | (not census.labelled or len(census.anchors) < 20 * len(present))
+    return survives
+
+
+def _crowded(census: Census) -> Flags:
+    """Return the nodes in branches where retained rows are twenty times rarer than forget rows, beyond chance."""
+    expected = census.forget_count * (len(census.anchors) / len(census.forget))
+    crowded = (census.forget_count >= 20) & (expected >= 10) & (census.anchor_count < expected / 20)
+    return sum_down(census.ensemble, crowded.astype(float)) > 0 if crowded.any() else crowded
+
+
+def _refit_shares(
+    votes: Floats, forgotten: Floats, seen: Floats, *, n_unseen: Floats, survives: Flags
+) -> Floats:
     """Scale each class by the share of its rows that stay, which is right under any class weights."""
     given = forgotten + seen
     unseen = np.maximum(votes * (given.sum(axis=1, keepdims=True) + n_unseen) - given, 0)
     unseen *= np.minimum(1, n_unseen / np.maximum(unseen.sum(axis=1, keepdims=True), 1e-30))
-    if labelled:
-        unseen *= seen.any(axis=0) | (seen.sum() < 30 * seen.shape[1] * np.ones(1))  # A class may be gone altogether.
+    unseen *= survives
     kept = seen + unseen
     new = votes * np.where(forgotten > 0, kept / np.maximum(kept + forgotten, 1e-30), 1)
     new = np.where(new.sum(axis=1, keepdims=True) > 1e-9, new, kept)
@@ -45,7 +75,13 @@ def _refit_shares(votes: Floats, forgotten: Floats, seen: Floats, *, n_unseen: F
 
 
 def _refit_values(
-    votes: Floats, forgotten: Floats, n_forgotten: Floats, seen: Floats, n_seen: Floats, n_unseen: Floats, noise: float
+    votes: Floats,
+    forgotten: Floats,
+    n_forgotten: Floats,
+    seen: Floats,
+    n_seen: Floats,
+    n_unseen: Floats,
+    noise: float,
 ) -> Floats:
     n_kept = n_seen + n_unseen
     trust = n_unseen / (n_unseen + 1)

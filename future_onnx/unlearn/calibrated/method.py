@@ -11,7 +11,8 @@ from future_onnx.unlearn.calibrated.bagging import read_forest
 from future_onnx.unlearn.calibrated.boosting import read_booster
 from future_onnx.unlearn.calibrated.census import Census, take_census
 from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.fitting import Target, fit_leaves, n_held
+from future_onnx.unlearn.calibrated.fitting import fit_leaves
+from future_onnx.unlearn.calibrated.target import Target
 from future_onnx.unlearn.calibrated.recipe import class_weights, is_bagged
 from future_onnx.unlearn.options import Examples, Options, Outcome
 
@@ -34,7 +35,7 @@ def calibrate(
         edited = traces.hide_extremes(census, estimate.refitted)
     target = Target.of(census, estimate, edited)
     if options.edit == "all":
-        edited = fit_leaves(census, estimate, edited, target)
+        edited = fit_leaves(census, estimate, edited, target, random)
     else:
         edited = fit_thresholds(census, estimate, target, options, lambda done: on_progress(0.6 + 0.4 * done))
     on_progress(1.0)
@@ -46,7 +47,7 @@ def read_model(census: Census) -> Estimate:
     e, bagged, weights = census.ensemble, is_bagged(census), class_weights(census)
     # A forest of margins holds Newton steps from one shared start: a booster with a single round.
     if bagged and e.link in (Link.PROBABILITY, Link.IDENTITY):
-        return read_forest(census, weights, n_held(e))
+        return read_forest(census, weights)
     return read_booster(census, weights, side_by_side=bagged)
 
 
@@ -58,7 +59,11 @@ def fit_thresholds(
     from future_onnx.unlearn.gradient.objectives import ShiftObjective
 
     e, forget, anchors = census.ensemble, census.forget, census.anchors
-    start = traces.close(census, traces.reseat(census, e)) if estimate.complete else traces.hide_extremes(census, e)
+    start = (
+        traces.close(census, traces.reseat(census, e))
+        if estimate.complete
+        else traces.hide_extremes(census, e)
+    )
     wanted = target.scores + target.shift
     shift = np.vstack([wanted - score(start, forget.rows), np.zeros(anchors.scores.shape)])
     weight = e.link.slope(e.link.apply(np.vstack([(wanted + forget.scores) / 2, anchors.scores]))) + 1e-4

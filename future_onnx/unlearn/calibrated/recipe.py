@@ -19,7 +19,8 @@ def is_bagged(census: Census) -> bool:
     # A booster's steps shrink as it converges, and its late ones are unlike its early ones.
     leaves = census.anchors[:1000].leaves
     early, late = (
-        sum_leaves(e.only(trees), leaves[trees], e.value).ravel() for trees in (slice(half), slice(-half, None))
+        sum_leaves(e.only(trees), leaves[trees], e.value).ravel()
+        for trees in (slice(half), slice(-half, None))
     )
     return bool(late @ late > 0.75 * (early @ early) and late @ early > 0.3 * (early @ early))
 
@@ -40,7 +41,10 @@ def class_weights(census: Census) -> Floats | None:
     predicted = e.link.predict(np.vstack([group.scores for group in groups]))
     residual = labels - predicted
     imbalance = np.abs(residual.sum(axis=0))
-    if not ((imbalance > 5 * np.sqrt((residual**2).sum(axis=0))) & (imbalance > 0.2 * np.abs(residual).sum(axis=0))).any():
+    if not (
+        (imbalance > 5 * np.sqrt((residual**2).sum(axis=0)))
+        & (imbalance > 0.2 * np.abs(residual).sum(axis=0))
+    ).any():
         return None
     weights = np.abs(np.linalg.svd(residual.T @ labels)[2][-1])
     balanced: Floats = np.clip(weights / (labels.mean(axis=0) @ weights), 0.01, 100)
@@ -61,4 +65,6 @@ def is_symmetric(e: Ensemble) -> bool:
     """Whether sibling splits always repeat one test, as in CatBoost, so that most were never chosen alone."""
     splits = np.flatnonzero(~e.is_leaf)
     left, right = e.left[splits], e.right[splits]
-    return bool((e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all())
+    return bool(
+        (e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all()
+    )

@@ -99,7 +99,9 @@ def fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) ->
     scale = 1 / np.sqrt(h + unit)
     terms, wanted = np.stack([(scale * h * step).ravel(), (scale * step).ravel()]), (scale * g).ravel()
     slopes = np.linalg.lstsq(np.einsum("in,jn->ij", terms, terms), np.einsum("in,n->i", terms, wanted))[0]
-    misfit = float(((np.einsum("i,in->n", slopes, terms) - wanted) ** 2).sum() / max((scale**2 * g2).sum(), 1e-30))
+    misfit = float(
+        ((np.einsum("i,in->n", slopes, terms) - wanted) ** 2).sum() / max((scale**2 * g2).sum(), 1e-30)
+    )
     if misfit < 0.1 and slopes[0] > 0:
         return Newton(1 / slopes[0], max(slopes[1] / slopes[0], 0.0), misfit, unit)
     return Newton(rate, 0.0, misfit, unit)

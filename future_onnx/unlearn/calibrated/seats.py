@@ -15,10 +15,14 @@ class Seats:
     Values are stored by child, as `reach`: the value on a left child, and its negative on a right one.
     """
 
-    def __init__(self, ensemble: Ensemble, forget_rows: Floats, forget_leaves: Indices, retained: Floats | None) -> None:
+    def __init__(
+        self, ensemble: Ensemble, forget_rows: Floats, forget_leaves: Indices, retained: Floats | None
+    ) -> None:
         self.ensemble = ensemble
         self.forget_reach, self.retained_reach = np.full((2, ensemble.n_nodes), -np.inf)
-        self._observe(forget_rows, forget_leaves, 0, len(forget_rows), ensemble.has_threshold, self.forget_reach)
+        self._observe(
+            forget_rows, forget_leaves, 0, len(forget_rows), ensemble.has_threshold, self.forget_reach
+        )
         # Boosters share bin edges among all nodes, so a row also marks thresholds that it never meets.
         binned = retained is not None and ensemble.link is not Link.PROBABILITY
         self._marked = _beside_forgotten(ensemble, forget_rows, retained) if binned else []
@@ -35,10 +39,14 @@ class Seats:
         defined[self._marked] = True
         return defined
 
-    def _observe(self, rows: Floats, leaves: Indices, start: int, stop: int, watched: Flags, reach: Floats) -> None:
+    def _observe(
+        self, rows: Floats, leaves: Indices, start: int, stop: int, watched: Flags, reach: Floats
+    ) -> None:
         e = self.ensemble
         shape = e.offsets, e.parent, e.left, e.feature
-        in_parallel(_climb, e.n_trees, *shape, watched, rows, leaves, start, stop, np.empty_like(e.parent), reach)
+        in_parallel(
+            _climb, e.n_trees, *shape, watched, rows, leaves, start, stop, np.empty_like(e.parent), reach
+        )
 
 
 def _beside_forgotten(e: Ensemble, forgotten: Floats, retained: Floats) -> list[int]:

@@ -15,14 +15,22 @@ from future_onnx.unlearn.calibrated.replay import Booster, Newton, Sums
 
 
 def refit_steps(
-    census: Census, booster: Booster, newton: Newton, forget: Sums, anchors: Sums, unseen: Floats, n_trained: float
+    census: Census,
+    booster: Booster,
+    newton: Newton,
+    forget: Sums,
+    anchors: Sums,
+    unseen: Floats,
+    n_trained: float,
 ) -> Ensemble:
     """Return the refitted ensemble. `unseen` is the curvature of retained rows that were not replayed."""
     e, rate, unit = census.ensemble, newton.rate, newton.unit
     seen_gradient, seen = anchors.gradient * census.labelled, anchors.curvature * bool(census.retain)
     kept = seen + unseen
     # The stored step implies the gradient of the unseen rows, unless the forget rows drown it out.
-    implied = booster.steps * (kept + forget.curvature + newton.damping) / rate - forget.gradient - seen_gradient
+    implied = (
+        booster.steps * (kept + forget.curvature + newton.damping) / rate - forget.gradient - seen_gradient
+    )
     crowding = forget.curvature / (forget.curvature + kept + 1e-30)
     gradient = seen_gradient + unseen * (
         (1 - crowding) * implied / (unseen + unit) + crowding * seen_gradient / (seen + unit)
@@ -63,6 +71,10 @@ def _start_shift(census: Census, booster: Booster, n_trained: float) -> Floats:
     if (np.abs(without - retained.mean(axis=0)) > 5 * error + 1e-6).any():
         return np.zeros_like(booster.start)
     # Where the forget rows outweigh the sampling error, the retained rows' own mean is the better guess.
-    without = np.where(np.abs(without - mean) > 20 * retained.std(axis=0) / np.sqrt(len(retained)), retained.mean(axis=0), without)
+    without = np.where(
+        np.abs(without - mean) > 20 * retained.std(axis=0) / np.sqrt(len(retained)),
+        retained.mean(axis=0),
+        without,
+    )
     shift: Floats = link.invert(without) - link.invert(mean)
     return shift

@@ -24,7 +24,9 @@ def tally(ensemble: Ensemble, leaves: Indices, amounts: Floats) -> Floats:
 
 def count(ensemble: Ensemble, leaves: Indices) -> Floats:
     """Return how many rows pass each node, given their (trees, rows) leaves."""
-    counts = sum_rows(ensemble, leaves, np.ones((leaves.shape[1], ensemble.n_outputs)), np.zeros((ensemble.n_nodes, 1)))
+    counts = sum_rows(
+        ensemble, leaves, np.ones((leaves.shape[1], ensemble.n_outputs)), np.zeros((ensemble.n_nodes, 1))
+    )
     return sum_up(ensemble, counts)[:, 0]
 
 
@@ -43,7 +45,9 @@ def _sweep(ensemble: Ensemble, amounts: Floats, *, upward: bool) -> Floats:
 
 
 @kernel
-def _add_along(start: int, stop: int, offsets: Indices, parent: Indices, amounts: Floats, upward: bool) -> None:
+def _add_along(
+    start: int, stop: int, offsets: Indices, parent: Indices, amounts: Floats, upward: bool
+) -> None:
     first, last = offsets[start], offsets[stop] - 1
     for step in range(last - first + 1):
         node = last - step if upward else first + step
@@ -60,4 +64,6 @@ def _shrink(
     for node in range(offsets[start], offsets[stop]):
         prior = strength if parent[node] != node else 0.0
         for k in range(total.shape[1]):
-            total[node, k] = (total[node, k] + prior * total[parent[node], k]) / (weight[node, k] + prior + 1e-30)
+            total[node, k] = (total[node, k] + prior * total[parent[node], k]) / (
+                weight[node, k] + prior + 1e-30
+            )
