@@ -47,6 +47,7 @@ class Model(ABC):
     fitted_data: tuple[str, ...]  # other things in the file that were learnt from rows, named but not quoted
     notices: tuple[str, ...]  # what a user should know about editing this file
     history: str | None  # the text stored by `patch`
+    has_opaque_tail = False  # a vote or a calibrator follows the trees, so only the runtime knows the scores
     external_files: tuple[Path, ...] = ()  # data files beside the model, which `data` and `patch` take in
 
     @property

@@ -31,6 +31,7 @@ class OnnxModel(Model):
         self.task = "regression" if not self.classes else "binary" if len(self.classes) == 2 else "multiclass"
         self.inputs, self.open_width = layout.features.inputs, layout.features.open_width
         self.ensembles = tuple(member.ensemble for member in layout.members)
+        self.has_opaque_tail = layout.outputs.formula is None
         self.fitted_data = tuple(fitted_data(graph, layout))
         self.external_files = external_files
         inlined = "External data is written into the new file. Delete the old data files with the old model."

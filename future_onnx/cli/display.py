@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
+from shutil import get_terminal_size
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,8 +19,10 @@ from future_onnx.text import plain
 
 if TYPE_CHECKING:
     from future_onnx.evidence import Evidence
+    from future_onnx.tables import Binding
 
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
+_NARROWEST = 30  # columns that folded text always gets
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}
 
 
@@ -32,9 +36,15 @@ def emit(output: str | bytes, *, err: bool = False) -> None:
         raise OutputError(f"Cannot print the result: {error.strerror}.") from None
 
 
-def say(text: str = "", *, err: bool = False, **style: Any) -> None:
-    """Print one line, in a `click.style` if it goes to a terminal."""
-    emit(f"{click.style(plain(text), **style) if style else plain(text)}\n", err=err)
+def say(text: str = "", *, err: bool = False, indent: int = 0, **style: Any) -> None:
+    """Print one line. A terminal gets it in a `click.style`, folded between words at `indent` columns in."""
+    lines = [plain(text)]
+    if (sys.stderr if err else sys.stdout).isatty():
+        width = max(get_terminal_size().columns, indent + _NARROWEST)
+        folding = TextWrapper(width, "", " " * indent, break_long_words=False, break_on_hyphens=False)
+        lines = folding.wrap(lines[0])
+    text = "\n".join(lines)
+    emit(f"{click.style(text, **style) if style else text}\n", err=err)
 
 
 def show_notices(notices: Iterable[str]) -> None:
@@ -49,7 +59,19 @@ def show_table(rows: Sequence[Sequence[str]], *, header: bool = False, numeric: 
     align = str.rjust if numeric else str.ljust
     for i, (first, *others) in enumerate(cells):
         line = "  ".join([first.ljust(widths[0]), *map(align, others, widths[1:])])
-        say(line.rstrip(), bold=header and i == 0)
+        say(line.rstrip(), indent=widths[0] + 2, bold=header and i == 0)
+
+
+def binding_facts(binding: "Binding") -> list[tuple[str, str]]:
+    """Return the rows of a table that says which column went where."""
+    facts = [
+        ("Features", f"{len(binding.columns):,} by {binding.by}: {abridge(binding.columns)}"),
+        ("Label", binding.label or "none"),
+        ("Id", binding.id_column or ""),
+        ("Ignored", abridge(binding.ignored)),
+        ("Binding", f"{'verified' if binding.verified else 'unverified'}: {binding.reason}"),
+    ]
+    return [fact for fact in facts if fact[1]]
 
 
 def show_evidence(evidence: "Evidence") -> None:

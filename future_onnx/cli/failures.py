@@ -45,6 +45,6 @@ def _explain(error: BaseException) -> tuple[str, str, int]:
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
         message = error.format_message()
         if message.startswith("Got unexpected extra"):  # Click would quote them, and they may be ids.
-            message = "Too many arguments. Ids and rows are given as files."
+            message = "Too many arguments. Rows and ids are given as files, after a flag such as --forget."
         return "bad_usage", message + hint, COULD_NOT_RUN
     return *describe(error), COULD_NOT_RUN

@@ -9,23 +9,29 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from future_onnx.cli import options
-from future_onnx.cli.display import progress_bar, say, show_evidence, show_json, show_notices, show_table
+from future_onnx.cli.display import (
+    binding_facts,
+    progress_bar,
+    say,
+    show_evidence,
+    show_json,
+    show_notices,
+    show_table,
+)
 
 if TYPE_CHECKING:
     from future_onnx.jobs.publish import Published
 
 _KNOWLEDGE = {
     "all": "all retained rows ({:,})",
-    "sample": "a sample of the retained rows ({:,})",
+    "sample": "{:,} retained rows, used as a sample",
     "none": "the forget rows alone",
 }
-_HEADINGS = {
-    "forget": "Rows",
-    "label": "Columns",
+_HEADINGS = options.HEADINGS | {
     "output": "Output",
-    "gates": "Evidence",
     "method": "Method",
-    "threads": "General",
+    "sigma": "Gradient steps, which rarely need tuning",
+    "seed": "General",
 }
 _TUNING = {
     "sigma": (float, "Steepness of the soft gates."),
@@ -50,7 +56,10 @@ _tuning = options.together(
 @click.option("--holdout", **options.ROWS, help="Labelled rows that the model never saw, for a verdict.")
 @options.binding
 @click.option(
-    "-o", "--output", type=options.PATH, help="Where to write.  [default: such as model.unlearned.onnx]"
+    "-o",
+    "--output",
+    type=options.PATH,
+    help="Where to write.  [default: model.unlearned.onnx for model.onnx]",
 )
 @options.force
 @click.option("--dry-run", is_flag=True, help="Do everything but write the model.")
@@ -101,12 +110,9 @@ def _show_findings(published: Published) -> None:
     edits, rows = result.edits, result.evidence.rows
     knowledge = _KNOWLEDGE[result.knowledge].format(rows["retained"])
     facts = [
-        ("Columns", str(result.binding)),
+        *binding_facts(result.binding),
         ("Forget rows", f"{rows['forget']:,}"),
-        (
-            "Method",
-            f"{result.settings.options.method}, with {knowledge}",
-        ),
+        ("Method", f"{result.settings.options.method}, with {knowledge}"),
         ("Thresholds moved", f"{edits.thresholds_moved:,} of {edits.n_thresholds:,}"),
         ("Leaves changed", f"{edits.leaves_changed:,} of {edits.n_leaves:,}"),
         ("Nodes removed", f"{edits.nodes_removed:,}"),

@@ -22,7 +22,7 @@ def command(model: Path, as_json: bool) -> None:
     if as_json:
         show_json(found.to_dict())
         return
-    named = [f"{column.name} ({column.kind})" for column in found.inputs if column.name]
+    named = [c.name + f" ({c.kind})" * (c.kind != "float") for c in found.inputs if c.name]
     inputs = f"{len(found.inputs):,}{' or more' * found.open_width}"
     facts = [
         ("Format", found.format),

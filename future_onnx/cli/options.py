@@ -15,6 +15,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(path_type=Path)
 ROWS: dict[str, Any] = {"metavar": "ROWS"}  # Kept as text, since "-" is standard input.
+HEADINGS = {"forget": "Rows", "label": "Columns", "gates": "Evidence"}
 
 
 class Sectioned(click.Command):

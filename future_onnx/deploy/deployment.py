@@ -1,5 +1,6 @@
 """Where a model came from, which decides how its successor is written."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -33,7 +34,7 @@ class Deployment:
         return self.root == self.model_file
 
     def default_output(self) -> Path:
-        return self.root.with_name(f"{self.root.stem}.unlearned{self.root.suffix}")
+        return self.root.with_name(successor_name(self.root.stem) + self.root.suffix)
 
     def model_file_in(self, output: Path) -> Path:
         """Return where `write` puts the model."""
@@ -50,6 +51,13 @@ class Deployment:
     def write(self, output: Path, model: Model, force: bool) -> None:
         """Write `model` to `output` atomically, in the same layout."""
         write_file(output, model.data, force)
+
+
+def successor_name(name: str) -> str:
+    """Go from model to model.unlearned, then model.unlearned.2 and on, so that names do not pile up."""
+    if match := re.fullmatch(r"(.+\.unlearned)(?:\.(\d+))?", name):
+        return f"{match[1]}.{int(match[2] or 1) + 1}"
+    return f"{name}.unlearned"
 
 
 def member(folder: Path, name: object, named_in: Path) -> Path:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from converters.errors import BadModel, UnsupportedModel
 from converters.model import Model
-from future_onnx.deploy.deployment import Deployment, member
+from future_onnx.deploy.deployment import Deployment, member, successor_name
 from future_onnx.output import staged
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class MlflowFolder(Deployment):
 
     def default_output(self) -> Path:
         folder = self.root if self.root.name not in ("", "..") else self.root.resolve()
-        return folder.with_name(f"{folder.name}.unlearned")
+        return folder.with_name(successor_name(folder.name))
 
     def without(self, forgotten: "Rows") -> Self:
         from future_onnx.deploy.input_example import may_hold

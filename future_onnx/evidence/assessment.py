@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -95,7 +96,7 @@ def assess(
         others=found.others,
         membership=found.membership,
         retrained=found.retrained,
-        warnings=_warnings(found.membership),
+        warnings=tuple(_warnings(found)),
         not_tested=(*not_tested, *_NEVER_TESTED),
     )
 
@@ -105,20 +106,28 @@ def _glance(
     gates: Gates, seed: int,
 ) -> _Findings:  # fmt: skip
     """Describe the edit cheaply. These rows steered it, so they can reveal damage but never earn a pass."""
-    score = partial(Scored.by_trees, original, candidate.ensembles)
+    score = partial(_score_cheaply, original, candidate)
     kept = None if retain is None else retain.labels
     gone = whole_classes(original, forget.labels, kept, kept)
     fit = others = None
     if len(forget) >= SMALLEST_GROUP:
         forget = forget.sample(_GLANCE_ROWS, seed)
-        fit = _fit(score(forget.features, forget.labels))
+        fit = _fit(score(forget))
     if retain is not None and len(retain) >= SMALLEST_GROUP:
         retain = retain.sample(_GLANCE_ROWS, seed)
-        others = measure_others(score(retain.features, retain.labels), "retained", gates.cutoff, gone)
+        others = measure_others(score(retain), "retained", gates.cutoff, gone)
     elif anchors is not None and len(anchors):
         anchors = anchors[:: math.ceil(len(anchors) / _GLANCE_ROWS)]
-        others = measure_others(score(anchors), "anchors", gates.cutoff, gone)
+        scored = Scored.by_trees(original, candidate.ensembles, anchors)
+        others = measure_others(scored, "anchors", gates.cutoff, gone)
     return _Findings(fit, others, [check_decisions(others, gates)], not_tested=[_NO_HOLDOUT])
+
+
+def _score_cheaply(original: Model, candidate: Model, rows: Rows) -> Scored:
+    if not original.has_opaque_tail:
+        return Scored.by_trees(original, candidate.ensembles, rows.features, rows.labels)
+    before, after = (model.predict(rows.columns).scores for model in (original, candidate))
+    return Scored(bool(original.classes), rows.labels, before, after)
 
 
 def _audit(
@@ -180,10 +189,11 @@ def _conclude(checks: tuple[Check, ...], audited: bool) -> tuple[Verdict, str]:
     return "passed", f"{checks[0].explanation} Predictions for other rows stayed within their limits."
 
 
-def _warnings(membership: Membership | None) -> tuple[str, ...]:
-    if membership is None or membership.exposure.low <= 0.5:
-        return ()
-    return (
-        f"Comparing the two files helps to tell who was removed (AUC {membership.exposure.value:.2f}). "
-        "Retire every copy of the original.",
-    )
+def _warnings(found: _Findings) -> Iterator[str]:
+    if found.forget and found.forget.before == found.forget.after:
+        yield "The new model fits the forget rows exactly as the original did. Retrain if that matters."
+    if found.membership and (exposure := found.membership.exposure).low > 0.5:
+        yield (
+            f"Comparing the two files helps to tell who was removed (AUC {exposure.value:.2f}). "
+            "Retire every copy of the original."
+        )

@@ -130,7 +130,7 @@ class Evidence:
                 label = f"{METRIC_NAMES[score.metric]} on {rows}"
                 lines.append((label, f"{score.before:.4f}", f"{score.after:.4f}"))
             if others.changed_decisions:
-                lines.append((f"Decisions changed on {rows}", "", f"{others.changed_decisions.value:.1%}"))
+                lines.append((f"Decisions changed, {rows}", "", f"{others.changed_decisions.value:.1%}"))
             else:
                 lines.append((f"Movement on {rows}", "", f"{others.movement:.4f}"))
         if test := self.membership:
@@ -141,7 +141,7 @@ class Evidence:
                 ("forget", reference.forget_before, reference.forget_after),
                 ("holdout", reference.holdout_before, reference.holdout_after),
             ):
-                lines.append((f"Distance to retrained, {rows} rows", f"{before:.4f}", f"{after:.4f}"))
+                lines.append((f"Distance to retrained, {rows}", f"{before:.4f}", f"{after:.4f}"))
         return lines
 
 

@@ -84,6 +84,10 @@ class History:
             )
         return any(entry.id == request_id for entry in self.requests)
 
+    def is_outgrown_by(self, n_rows: int) -> bool:
+        """Return whether `n_rows` training rows are more than the latest request left in the model."""
+        return any(last.knowledge == "all" and n_rows > last.retained for last in self.requests[-1:])
+
     def after(
         self,
         model: Model,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from converters.errors import FutureOnnxError
 from converters.kernels import thread_limit
 from converters.load import ModelSource
 from converters.model import Model
@@ -88,7 +89,10 @@ def audit(
 
 def _open_comparable(source: ModelSource, original: Model, role: str) -> Model:
     """Load a model that can be given the same rows as `original`, and answers the same question."""
-    model, _ = open_model(source)
+    try:
+        model, _ = open_model(source)
+    except FutureOnnxError as error:
+        raise type(error)(f"The {role} model: {error}") from None
     if bool(model.classes) != bool(original.classes):
         raise BadUsage(f"The {role} model's task is {model.task}, and the original's is {original.task}.")
     # A file that declares no width lists its columns only as far as the last that its trees read.

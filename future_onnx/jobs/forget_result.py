@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from converters.model import Model
 from future_onnx.deploy import Deployment
 from future_onnx.errors import BadUsage, GateFailed
-from future_onnx.evidence import Edits, Evidence, Report, build_report
+from future_onnx.evidence import Edits, Evidence, History, Report, build_report
 from future_onnx.jobs.settings import Settings
 from future_onnx.jobs.stages import Stage
 from future_onnx.output import write_file
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from future_onnx.unlearn.options import Knowledge
 
 Status = Literal["edited", "unchanged", "already_applied", "gate_failed", "inconclusive"]
+
+_STALE = (
+    "More training rows were given than the previous request left in the model. Rows that were forgotten "
+    "earlier, or added since training, count as retained: keep them out of --data and --retain."
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,9 @@ class ForgetResult:
         if not self.findings:
             return ()
         deployed = self.deployment.notices if self.deployment else ()
-        return (*self.original.notices, *self.findings.table_notices, *deployed)
+        rows = self.findings.evidence.rows
+        is_stale = History.parse(self.original.history).is_outgrown_by(rows["forget"] + rows["retained"])
+        return (*self.original.notices, *self.findings.table_notices, *[_STALE] * is_stale, *deployed)
 
     def save(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Path:
         """Write the model atomically, by default beside its source and in the same layout. Return where."""

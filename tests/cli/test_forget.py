@@ -4,8 +4,12 @@ import hashlib
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 
+import click
 import numpy as np
 import pytest
 
@@ -50,7 +54,7 @@ def test_the_level_of_knowledge_is_worked_out_and_told():
     Path("some.csv").write_text("".join(Path("retain.csv").read_text().splitlines(keepends=True)[:300]))
     for flags, told in [
         ("retain.csv", "all retained rows (2,160)"),
-        ("some.csv", "a sample of the retained rows"),
+        ("some.csv", "299 retained rows, used as a sample"),
     ]:
         assert told in run(f"forget model.onnx --forget forget.csv --dry-run --retain {flags}").stdout
 
@@ -120,6 +124,18 @@ def test_a_retry_does_not_take_another_result_for_its_own():
     assert error_code(f"forget model.tl {ROWS} --request-id T-1 -o out") == "output_error"
 
 
+def test_later_requests_count_up_and_notice_a_table_that_was_not_purged():
+    header, *rows = Path("retain.csv").read_text().splitlines(keepends=True)
+    Path("second.csv").write_text("".join([header, *rows[:20]]))
+    Path("third.csv").write_text("".join([header, *rows[20:40]]))
+    run(f"forget model.onnx {ROWS}")
+    second = run_json("forget model.unlearned.onnx --forget second.csv --data retain.csv")
+    assert (second["output"], second["notices"]) == ("model.unlearned.2.onnx", [])
+    third = run_json("forget model.unlearned.2.onnx --forget third.csv --data retain.csv")
+    assert third["output"] == "model.unlearned.3.onnx"
+    assert "forgotten earlier" in " ".join(third["notices"])
+
+
 def _report_heavy_imports(names):
     return f"import os, sys; os._exit = lambda _: sys.exit(sorted(sys.modules.keys() & {names}) or 0)"
 
@@ -139,12 +155,10 @@ def test_the_default_method_imports_only_what_it_needs():
     assert Path("model.unlearned.onnx").exists()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_progress_goes_to_a_terminal_and_leaves_stdout_clean():
-    from concurrent.futures import ThreadPoolExecutor
-    from contextlib import suppress
-    from subprocess import PIPE
-
+def on_terminal(command, stream):
+    """Return the finished process, and what it showed on an 80-column terminal at `stream`."""
+    if sys.platform == "win32":
+        pytest.skip("needs a pseudo-terminal")
     screen, terminal = os.openpty()
 
     def watch():
@@ -156,9 +170,21 @@ def test_progress_goes_to_a_terminal_and_leaves_stdout_clean():
 
     with ThreadPoolExecutor(1) as pool:
         seen = pool.submit(watch)
-        streams = {"capture_output": False, "stdout": PIPE, "stderr": terminal}
-        done = spawn(f"forget model.onnx {ROWS} --json", env=os.environ | {"TERM": "xterm"}, **streams)
+        streams = {"capture_output": False, "stdout": PIPE, "stderr": PIPE, stream: terminal}
+        done = spawn(command, env=os.environ | {"TERM": "xterm", "COLUMNS": "80"}, **streams)
         os.close(terminal)
     os.close(screen)
-    assert b"weighing the evidence" in seen.result()
+    return done, seen.result().decode()
+
+
+def test_progress_goes_to_a_terminal_and_leaves_stdout_clean():
+    done, seen = on_terminal(f"forget model.onnx {ROWS} --json", "stderr")
+    assert "weighing the evidence" in seen
     assert json.loads(done.stdout)["status"] == "edited"
+
+
+def test_a_terminal_gets_the_same_words_folded_to_its_width():
+    command = f"forget model.onnx {ROWS} --dry-run"
+    seen, piped = click.unstyle(on_terminal(command, "stdout")[1]), run(command).stdout
+    assert seen.split() == piped.split()
+    assert max(map(len, seen.splitlines())) <= 80 < max(map(len, piped.splitlines()))

@@ -136,7 +136,8 @@ def test_forget_rows_may_lack_labels():
 def test_holding_both_files_earns_a_warning():
     case = trial()
     assert "Retire" in case.assess(case.retrained).warnings[0]
-    assert not case.assess(case.original).warnings
+    [untouched] = case.assess(case.original).warnings
+    assert "exactly as the original did" in untouched
 
 
 @pytest.mark.parametrize("task", TRAINER_OF)
@@ -173,7 +174,7 @@ def test_without_a_holdout_nothing_passes_and_no_runtime_starts(monkeypatch):
     assert [label for label, *_ in evidence.table()] == [
         "Confidence on forget rows",
         "AUC on retained rows",
-        "Decisions changed on retained rows",
+        "Decisions changed, retained rows",
     ]
     assert evidence.forget.after < evidence.forget.before
 

@@ -24,6 +24,23 @@ def test_forget_rows_fit_worse_and_unseen_rows_about_as_well(name):
     result = future_onnx.forget(model.data, table[:n_forget], table[n_forget:])
     assert result.status == "edited"
     assert len(result.data) <= len(model.data) + 4096
-    assert loss(result.model, table)[:n_forget].mean() > loss(result.original, table)[:n_forget].mean()
+    before, after = (loss(file, table)[:n_forget].mean() for file in (result.original, result.model))
+    says_no_effect = any("exactly as the original did" in warning for warning in result.evidence.warnings)
+    assert says_no_effect == (after == before)
+    # AdaBoost's classifier counts votes, and a leaf can lose its forget rows yet vote as it did.
+    counts_votes = name.startswith("adaboost") and model.task != "regression"
+    assert after > before or (counts_votes and says_no_effect)
     # Losing a tenth of a few hundred rows costs a true retrain something too.
     assert loss(result.model, holdout).mean() <= 1.25 * loss(result.original, holdout).mean()
+
+
+@pytest.mark.parametrize(
+    "name", ["adaboost-multiclass.onnx", "calibrated_sigmoid-binary.onnx", "forest-binary.onnx"]
+)
+def test_the_confidence_shown_is_the_runtimes(name):
+    model = specimen(name)
+    forget, retain = model.table()[:40], model.table()[40:]
+    result = future_onnx.forget(model.data, forget, retain)
+    is_label = forget.label.to_numpy()[:, None] == np.unique(model.y)
+    served = [future_onnx.predict(f, forget).scores[is_label].mean() for f in (result.original, result.model)]
+    assert [result.evidence.forget.before, result.evidence.forget.after] == pytest.approx(served, abs=1e-6)
