@@ -137,6 +137,6 @@ def _require(agrees: Flags, what: str) -> None:
     if not agrees.all():
         raise RuntimeMismatch(
             f"Our {what} differ from onnxruntime's on {np.count_nonzero(~agrees):,} of {len(agrees):,} "
-            "rows, so the model cannot be edited safely. Use onnxruntime 1.28 or later, and report this if "
+            "rows, so the model cannot be edited safely. Use onnxruntime 1.30 or later, and report this if "
             "it persists."
         )

@@ -129,7 +129,7 @@ def test_moving_thresholds_changes_nothing_else(name):
     )
     (values,) = (a for n in before.graph.node for a in n.attribute if a.name == "nodes_values")
     values.floats[node] = 12.25
-    assert after == before
+    assert after.SerializeToString() == before.SerializeToString()
 
 
 def test_a_catboost_bias_that_the_runtime_misreads_is_pointed_out():
