@@ -129,5 +129,5 @@ def _show_files(published: Published) -> None:
     if published.report:
         files.append(("Report", str(published.report)))
     if published.output and result.status == "edited":
-        files.append(("Supersedes", f"sha256 {result.original.sha256}"))
+        files.append(("Old SHA-256", result.original.sha256))
     show_table(files)

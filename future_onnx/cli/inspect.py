@@ -34,7 +34,7 @@ def command(model: Path, as_json: bool) -> None:
         ("Depth", str(found.depth)),
         ("Editable", f"{found.n_thresholds:,} thresholds, {found.n_leaves:,} leaves"),
         ("Not editable", f"{found.n_category_tests:,} category tests" * bool(found.n_category_tests)),
-        *(("Other fitted data", fitted) for fitted in found.fitted_data),
+        *(("Fitted data", fitted) for fitted in found.fitted_data),
         ("Requests", f"{len(found.history.requests):,}"),
         *(
             (f"  {entry.id or '(no id)'}", f"{entry.rows:,} rows, superseded {entry.previous_sha256[:12]}")

@@ -27,7 +27,7 @@ from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
 from future_onnx.evidence.likeness import has_like_features, whole_classes
 from future_onnx.evidence.membership import check_membership, explained, match, measure_membership
-from future_onnx.evidence.predictions import Scored, by_runtime, has_many_targets
+from future_onnx.evidence.predictions import Scored, by_runtime
 from future_onnx.evidence.reference import check_reference, measure_reference
 from future_onnx.evidence.utility import check_decisions, check_utility, measure_others
 
@@ -136,8 +136,10 @@ def _audit(
 ) -> _Findings:  # fmt: skip
     """Test the files as their own runtimes score them."""
     forget, holdout = forget.sample(_AUDIT_ROWS, seed), holdout.sample(_AUDIT_ROWS, seed)
-    if has_many_targets(original):
-        raise BadUsage("A regressor with several targets cannot be audited. Leave out --holdout.")
+    if not original.classes and original.ensembles[0].n_outputs > 1:
+        raise BadUsage(
+            "A regressor with several targets cannot be audited. Export one model for each target."
+        )
     if holdout.labels is None or not len(holdout):
         raise BadData("The holdout needs rows with labels. Name the label column with --label.")
     if forget.labels is None and original.task == "regression":

@@ -31,7 +31,7 @@ class Scored:
             np.mean([routing.predict(ensemble, features) for ensemble in ensembles], axis=0)
             for ensembles in (model.ensembles, edited)
         )
-        return cls(bool(model.classes), None if has_many_targets(model) else labels, before, after)
+        return cls(bool(model.classes), labels, before, after)
 
     def __len__(self) -> int:
         return len(self.before)
@@ -58,11 +58,6 @@ class Scored:
 
     def movement(self, first: Floats, second: Floats) -> float:
         return float(np.sqrt(np.square(self.distances(first, second)).mean()))
-
-
-def has_many_targets(model: Model) -> bool:
-    """One label column cannot score such a regressor."""
-    return not model.classes and model.ensembles[0].n_outputs > 1
 
 
 def by_runtime(model: Model, columns: Columns, original: Model, forgotten: Floats | None) -> Floats:

@@ -38,14 +38,10 @@ def read_request(
         for flag, table, values in zip(sources, roles, labels.values, strict=True)
     }
 
-    ids = (
-        None
-        if forget_ids is None
-        else read_ids(forget_ids, options.id_column or roles[0].describe().id_column)
-    )
-    if ids is None:
+    if forget_ids is None:
         selection = Selection.of_rows(bound["--forget"], seed)
     else:
+        ids = read_ids(forget_ids, options.id_column or roles[0].describe().id_column)
         selection = Selection.of_ids(ids, bound["--data"], options.allow_unmatched, seed)
     retained = None
     if data is not None:
@@ -69,11 +65,7 @@ def read_request(
         holdout=held_out,
         binding=binding,
         notices=(*selection.notices, *_notices(selection.forget, retained, labels, verdict)),
-        n_ids=0 if ids is None else len(ids.ids),
         n_unmatched=selection.n_unmatched,
-        n_left_inside=selection.n_left_inside,
-        n_duplicates=selection.n_duplicates,
-        n_holdout_overlap=selection.n_holdout_overlap,
     )
 
 

@@ -54,8 +54,4 @@ class Request:
     holdout: Rows | None
     binding: Binding
     notices: tuple[str, ...] = ()
-    n_ids: int = 0  # distinct ids asked for
     n_unmatched: int = 0  # ids, or forget rows, that the training table lacks
-    n_left_inside: int = 0  # forget rows that were found among the retained rows, and taken out
-    n_duplicates: int = 0  # forget rows that equal a retained row which stays
-    n_holdout_overlap: int = 0  # training rows that were found in the holdout, and taken out

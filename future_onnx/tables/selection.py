@@ -35,9 +35,6 @@ class Selection:
     seed: int
     notices: list[str] = field(default_factory=list)
     n_unmatched: int = 0
-    n_left_inside: int = 0
-    n_duplicates: int = 0
-    n_holdout_overlap: int = 0
 
     @classmethod
     def of_rows(cls, source: BoundTable, seed: int) -> "Selection":
@@ -85,7 +82,6 @@ class Selection:
         copies = find_copies(self.forget, retain)
         removed = self._left_inside(copies, retain)
         if len(removed):
-            self.n_left_inside = len(removed)
             self.notices.append(
                 f"{len(removed)} of the forget rows were also in --retain, and were left out of it."
             )
@@ -103,10 +99,9 @@ class Selection:
             raise BadData(
                 "--holdout is empty, or consists mostly of training rows. Give rows that the model never saw."
             )
-        self.n_holdout_overlap = len(removed) + n_retained
-        if self.n_holdout_overlap:
+        if n_overlap := len(removed) + n_retained:
             self.notices.append(
-                f"{self.n_holdout_overlap} of the holdout rows are training rows, and were left out. "
+                f"{n_overlap} of the holdout rows are training rows, and were left out. "
                 "The audit is only sound if the model never saw the others."
             )
         return rows.take(np.flatnonzero(~is_retained)) if n_retained else rows
@@ -146,16 +141,14 @@ class Selection:
 
     def _retain(self, table: BoundTable, copies: Copies, removed: Positions) -> Rows:
         twins = copies.prints[~np.isin(copies.rows, removed)]
-        self.n_duplicates = int(is_among(copies.wanted, twins).sum())
-        if self.n_duplicates:
+        if n_duplicates := int(is_among(copies.wanted, twins).sum()):
             self.notices.append(
-                f"{self.n_duplicates} of the forget rows equal a retained row. Those were taken for "
+                f"{n_duplicates} of the forget rows equal a retained row. Those were taken for "
                 "other people's and kept, so the model still knows what they teach."
             )
         if self.source.roles.id is not None and table.roles.id is not None:
-            owned = find_ids(self.source.table.cells([self.source.roles.id])[0], table.table, table.roles.id)[
-                0
-            ]
+            [ids] = self.source.table.cells([self.source.roles.id])
+            owned, _ = find_ids(ids, table.table, table.roles.id)
             if n_others := len(np.setdiff1d(owned, removed)):
                 self.notices.append(
                     f"{n_others} of the retained rows have the id of a forget row, and are not forgotten. "

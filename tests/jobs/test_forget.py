@@ -30,6 +30,7 @@ def test_objects_give_the_file_that_paths_give_and_stay_unchanged():
         ("model.onnx", proto, proto.SerializeToString),
         ("model.tl", checkpoint, checkpoint.serialize_bytes),
     ]:
+        Path(path).write_bytes(dump())  # Treelite stamps its own version on what it writes.
         assert future_onnx.forget(model, **ROWS).data == future_onnx.forget(path, **ROWS).data
         assert dump() == Path(path).read_bytes()
 

@@ -18,6 +18,12 @@ TABLE = table()
 PEOPLE = with_ids(TABLE)
 # About 7% of these rows equal another.
 REPEATED = pd.concat([TABLE, TABLE[:55]]).sample(frac=1, random_state=0).reset_index(drop=True)
+LEFT_INSIDE, TWINS, OVERLAP = "also in --retain", "equal a retained row", "are training rows"
+
+
+def noted(found, words):
+    """The count that opens the notice with these words, or 0 without one."""
+    return sum(int(notice.split()[0]) for notice in found.notices if words in notice)
 
 
 def text(frame):
@@ -44,7 +50,7 @@ def test_an_id_owns_all_its_rows(ids):
     owned = [6, 7, 8, 21, 22, 23]
     assert_holds(found.forget, TABLE.loc[owned])
     assert_holds(found.retain, TABLE.drop(owned))
-    assert (found.n_ids, found.retain.n_total) == (2, N_ROWS - 6)
+    assert found.retain.n_total == N_ROWS - 6
 
 
 @pytest.mark.parametrize("header", ["", "customer_id\n"])
@@ -102,7 +108,7 @@ def test_subtraction_is_of_multisets(picks, n, cap):
             patch.setattr(matching, "_CELLS_AT_ONCE", 1)
         found = request(model(), data=text(data), forget=forget, max_rows=len(picks) - cap, allow_misfit=True)
     assert Counter(found.retain.columns[3].tolist()) == Counter(picks[n:])
-    assert found.n_duplicates == sum(pick in picks[n:] for pick in picks[:n])
+    assert noted(found, TWINS) == sum(pick in picks[n:] for pick in picks[:n])
 
 
 def test_rows_match_across_precisions():
@@ -122,7 +128,7 @@ def test_a_forget_row_must_be_in_the_data():
 def test_forget_rows_left_inside_are_taken_out(n_inside):
     found = request(model(), forget=TABLE[:100], retain=TABLE[100 - n_inside :])
     assert_holds(found.retain, TABLE[100:])
-    assert (found.n_left_inside, found.n_duplicates) == (n_inside, 0)
+    assert (noted(found, LEFT_INSIDE), noted(found, TWINS)) == (n_inside, 0)
     assert "left out" in found.notices[0]
 
 
@@ -133,23 +139,23 @@ def test_other_peoples_equal_rows_stay(n_forget):
     inside = request(model(), forget=REPEATED[:n_forget], retain=REPEATED)
     assert sorted(inside.retain.columns[1]) == sorted(REPEATED.balance[n_forget:])
     n_twins = REPEATED.balance[:n_forget].isin(REPEATED.balance[n_forget:]).sum()
-    assert (apart.n_left_inside, inside.n_left_inside) == (0, n_forget)
-    assert apart.n_duplicates == inside.n_duplicates == n_twins > 0
+    assert (noted(apart, LEFT_INSIDE), noted(inside, LEFT_INSIDE)) == (0, n_forget)
+    assert noted(apart, TWINS) == noted(inside, TWINS) == n_twins > 0
 
 
 def test_a_sample_of_the_training_table_is_cleared_too():
     sample = REPEATED.sample(frac=0.5, random_state=1)
     found = request(model(), forget=REPEATED[:200], retain=sample)
-    assert found.n_left_inside >= (sample.index < 200).sum() > 0
+    assert noted(found, LEFT_INSIDE) >= (sample.index < 200).sum() > 0
 
 
 def test_ids_tell_a_twin_from_the_row_itself():
     forget, others = PEOPLE[:1], PEOPLE[3:]
     twin = forget.assign(customer_id="99999")
     kept = request(model(), forget=forget, retain=pd.concat([twin, others]))
-    assert (len(kept.retain), kept.n_left_inside, kept.n_duplicates) == (N_ROWS - 2, 0, 1)
+    assert (len(kept.retain), noted(kept, LEFT_INSIDE), noted(kept, TWINS)) == (N_ROWS - 2, 0, 1)
     cleared = request(model(), forget=forget, retain=pd.concat([twin, forget, others]))
-    assert (len(cleared.retain), cleared.n_left_inside, cleared.n_duplicates) == (N_ROWS - 2, 1, 1)
+    assert (len(cleared.retain), noted(cleared, LEFT_INSIDE), noted(cleared, TWINS)) == (N_ROWS - 2, 1, 1)
 
 
 def test_ids_that_are_only_row_numbers_are_not_believed():
@@ -166,7 +172,7 @@ def test_training_rows_are_taken_out_of_the_holdout():
     unseen, split = table(n_rows=300, seed=1), {"forget": TABLE[:50], "retain": TABLE[50:]}
     found = request(model(), holdout=pd.concat([TABLE[40:90], unseen]), **split)
     assert_holds(found.holdout, unseen)
-    assert found.n_holdout_overlap == 50
+    assert noted(found, OVERLAP) == 50
     for holdout, max_rows in (TABLE[:50], N_ROWS), (TABLE[50:], N_ROWS), (TABLE[50:], 300):
         with pytest.raises(BadData, match="never saw"):
             request(model(), holdout=holdout, max_rows=max_rows, **split)
