@@ -16,9 +16,7 @@ DEFAULT_UTILITY_LOSS = {"auc": 0.03, "accuracy": 0.05, "r2": 0.05}
 class Gates:
     """Every field is a number from 0 to 1. A limit of 1 turns its gate off."""
 
-    max_utility_loss: float | None = (
-        None  # fall in holdout AUC, accuracy or R2; None for the metric's default
-    )
+    max_utility_loss: float | None = None  # fall in holdout AUC, accuracy or R2; None for its default
     max_changed_decisions: float = 0.2  # share of holdout rows, or else of retained rows
     max_membership: float = 0.1  # distance of the membership test's AUC from 0.5
     max_drift: float = 0.2  # over all requests in the model's history

@@ -1,4 +1,4 @@
-"""`inspect`, `predict` and `convert`."""
+"""`inspect`, `predict`, `convert`, and what is particular to `audit`."""
 
 import io
 import pickle
@@ -49,6 +49,11 @@ def test_inspect_refuses_what_forget_refuses():
     for data in [*files, unloadable.SerializeToString(), pickle.dumps({})]:
         Path("refused").write_bytes(data)
         assert error_code("inspect refused") == error_code(f"forget refused {ROWS}") != "internal_error"
+
+
+def test_audit_says_which_model_it_cannot_read():
+    command = "audit model.onnx model.onnx --retrained train.csv --forget forget.csv --holdout holdout.csv"
+    assert "The retrained model: " in run(command, 2).stderr
 
 
 def test_inspect_refuses_several_targets():
