@@ -4,31 +4,46 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Split
 
-_MODEL_DONORS = 10  # the model's own splits lend values as often as this many forget rows would
+_CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
 _MAX_CELLS = 1 << 23
 
 
 def make_anchors(ensemble: Ensemble, forget: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
-    """Return (rows, features) crosses of two forget rows, or of one and values that the splits suggest.
+    """Return (rows, features) that were never trained on, in random order.
 
-    A cross keeps each column's distribution and half of the ties between columns, yet was never trained on.
+    They are crosses of two forget rows, which keep each column's distribution and half of the ties between
+    columns. Where forget rows are too few, the others take most of their values from the model's splits.
     """
     n_anchors = min(n_anchors, max(256, _MAX_CELLS // forget.shape[1]))
-    anchors, donors = forget[random.integers(len(forget), size=(2, n_anchors))]
-    from_model = random.random(n_anchors) < _MODEL_DONORS / (_MODEL_DONORS + len(forget))
-    donors[from_model] = _beside_splits(ensemble, donors[from_model], random)
-    # A lone forget row would be most of every cross, so the model lends more than another row does.
-    crossed = random.random(anchors.shape) < np.where(from_model, 0.8, 0.5)[:, None]
-    return np.where(crossed, donors, anchors)
+    crosses = cross_rows(forget, n_anchors, 0.5, random)
+    others = forget[random.integers(len(forget), size=n_anchors - len(crosses))]
+    if len(others):
+        kept = random.random(others.shape) < _commonness(ensemble, others)
+        others = np.where(kept, others, _beside_splits(ensemble, others.copy(), random))
+    return random.permutation(np.vstack([crosses, others]))
 
 
-def cross_rows(rows: Floats, n_crosses: int, random: np.random.Generator) -> Floats:
-    """Return near neighbours of these rows: each is one of them, with a few cells taken from another."""
-    n_crosses = min(n_crosses, max(256, _MAX_CELLS // rows.shape[1]))
-    crosses, donors = rows[random.integers(len(rows), size=(2, n_crosses))]
-    crossed = random.random(crosses.shape) < 0.15
-    crossed[np.arange(n_crosses), random.integers(rows.shape[1], size=n_crosses)] = True
-    return np.where(crossed, donors, crosses)
+def cross_rows(rows: Floats, most: int, rate: float, random: np.random.Generator) -> Floats:
+    """Return up to `most` rows, each one of `rows` with a share `rate` of its cells taken from another."""
+    n_crosses = min(most, _CROSSES_PER_ROW * (len(rows) - 1), max(256, _MAX_CELLS // rows.shape[1]))
+    first = random.integers(len(rows), size=n_crosses)
+    second = (first + random.integers(1, max(2, len(rows)), size=n_crosses)) % len(rows)
+    taken = random.random((n_crosses, rows.shape[1])) < rate
+    taken[np.arange(n_crosses), random.integers(rows.shape[1], size=n_crosses)] = True
+    return np.where(taken, rows[second], rows[first])
+
+
+def _commonness(e: Ensemble, rows: Floats) -> Floats:
+    """Guess the share of all rows that have each cell's value, which the splits alone do not show.
+
+    It is large where a feature has few thresholds, or where none parts the value from the end of the range.
+    """
+    share = np.full(rows.shape, 0.3)
+    for feature, nodes in e.thresholds_by_feature.items():
+        cuts, cells = np.unique(e.cut[nodes]), rows[:, feature]
+        inside = (cuts[0] < cells) & (cells <= cuts[-1])
+        share[:, feature] = np.where(inside, 2 / (2 + len(cuts)), 0.7 if len(cuts) > 12 else 0.4)
+    return share
 
 
 def _beside_splits(e: Ensemble, rows: Floats, random: np.random.Generator) -> Floats:

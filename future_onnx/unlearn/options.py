@@ -19,9 +19,9 @@ class Options:
     tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model
     alpha: float = 0.1  # weight of cross-entropy on retained rows
     beta: float = 0.1  # weight of the forget rows' term
-    steps: int = 40
+    steps: int = 30
     batch_size: int = 512
-    learning_rate: float = 0.1  # in gate widths
+    learning_rate: float = 0.2  # in gate widths
 
 
 @dataclass(frozen=True)

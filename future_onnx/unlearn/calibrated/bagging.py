@@ -34,6 +34,8 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
     influence = gain * paths.influence(forget)
     if bootstrapped and not complete:
         influence = _correct_by_out_of_bag(census, paths, influence, gain)
+    elif not census.labelled and len(forget) < 30:
+        influence = _trust_out_of_bag(census, paths, influence)
     lean = (
         _LEAN
         * gain
@@ -214,7 +216,7 @@ def _calibrate(census: Census, paths: _Paths, n_trained: float) -> tuple[float, 
             expected = along if along.sum() > 0.7 * expected.sum() else 0.7 * expected
         predicted.append(weight * expected)
     gaps, expected = np.vstack(observed), np.vstack(predicted)
-    if expected.mean() <= 0:
+    if len(gaps) < 30 or expected.mean() <= 0:
         return _GAIN, False
     ratio = gaps.mean() / expected.mean()
     variance = (
@@ -244,6 +246,20 @@ def _correct_by_out_of_bag(census: Census, paths: _Paths, influence: Floats, gai
         forget, paths.reach
     ) * difference * (scale < 3)
     return corrected
+
+
+def _trust_out_of_bag(census: Census, paths: _Paths, influence: Floats) -> Floats:
+    """For rows too few to calibrate by, use the bootstrap's estimate as far as their leaves are grown out."""
+    e, forget = census.ensemble, census.forget
+    if e.value.shape[1] < e.n_outputs:
+        return influence
+    grown = np.isinf(paths.pull[forget.leaves, 0])
+    votes = e.value[forget.leaves] * e.n_voters + e.base
+    # Only a row that a tree never drew can disagree with a leaf that was grown out.
+    if not (grown & ~np.isclose(votes, forget.labels, 1e-4, 1e-6).all(axis=2)).any():
+        return influence
+    trust = grown.mean(axis=0)[:, None] ** 2
+    return trust * paths.out_of_bag(forget) + (1 - trust) * influence
 
 
 def _n_twins(census: Census, group: Group) -> Floats:

@@ -17,7 +17,8 @@ from future_onnx.unlearn.calibrated.steps import refit_steps
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up
 
 _GAIN = 1.82  # residuals that earlier trees have fitted vary less than their size suggests
-_BLIND_GAIN = 1.2  # with no retained rows small leaves look larger than they are
+# With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
+_BLIND_GAIN = (200, 500), (1.6, 1.2)
 _EXACT = 1e-3  # a misfit that only rounding explains
 _STIFFNESS, _URGENCY = 0.3, 30.0
 
@@ -39,7 +40,7 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     if complete:  # What the given rows cannot explain came from sampling rows, and owes nothing to any one.
         influence /= 1 + min(history.newton.misfit, 0.3) / 2
     elif not census.sees_retained:
-        influence *= _BLIND_GAIN
+        influence *= np.interp(len(census.forget), *_BLIND_GAIN)
     refitted = census.ensemble
     if census.sees_retained:
         refitted = refit_steps(
@@ -94,8 +95,8 @@ class _History:
         if census.labelled:
             dispersion = shrunk_mean(e, forget.square + anchors.square, curvature, 10 * newton.unit)
         else:
-            usual = 1.0 if e.link.classifies else census.anchors.labels.var() / 4 / newton.unit
-            trust = len(census.forget) / (len(census.forget) + 10)
+            usual = 0.6 if e.link.classifies else census.anchors.labels.var() / 8 / newton.unit
+            trust = len(census.forget) / (len(census.forget) + 4)
             dispersion = shrunk_mean(
                 e, forget.square, forget.curvature, 10 * newton.unit
             ) ** trust * usual ** (1 - trust)

@@ -12,7 +12,7 @@ from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.least_squares import FreeLeaves, Wish
 from future_onnx.unlearn.calibrated.target import Target, label_fit
 
-_MAX_STRETCH = 8.0
+_MAX_STRETCH = 25.0
 _MIN_PROBES = 25
 
 
@@ -36,10 +36,9 @@ def fit_leaves(
     )
     holding = [Wish(slots(held), weight, estimate.lean)]
     if estimate.n_crosses:
-        crosses = cross_rows(
-            np.vstack([forget.rows, held.rows]) if census.retain else forget.rows, estimate.n_crosses, random
-        )
-        weight = np.tile(2 * weight.sum(axis=0) / len(crosses), (len(crosses), 1))
+        real = np.vstack([forget.rows, held.rows]) if census.retain else forget.rows
+        crosses = cross_rows(real, estimate.n_crosses, 0.15, random)
+        weight = np.tile(2 * weight.sum(axis=0) / max(estimate.n_crosses, 8000), (len(crosses), 1))
         holding.append(Wish(free.slots(route(edited, crosses)), weight, np.zeros(weight.shape)))
     stiffness = estimate.stiffness * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
     change = free.solve([moving, *holding], stiffness)
