@@ -1,5 +1,6 @@
 """The format-free model: flat arrays for all trees, and how their leaves combine."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
@@ -40,7 +41,7 @@ class Link(StrEnum):
         if self is Link.EXP:
             return np.exp(scores)
         if self is Link.LOGISTIC:
-            return 0.5 + 0.5 * np.tanh(0.5 * scores)
+            return 1 / (1 + np.exp(np.minimum(-scores, 80)))
         if self is Link.SOFTMAX:
             odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)
@@ -117,7 +118,9 @@ class Ensemble:
 
     def only(self, trees: slice | NDArray[np.intp]) -> "Ensemble":
         """Return a view for routing and summing through some of the trees. Nodes keep their numbers."""
-        return replace(self, roots=self.roots[trees], first_output=self.first_output[trees])
+        view = copy(self)  # Unlike `replace`, this keeps what has been worked out about the nodes.
+        vars(view).update(roots=self.roots[trees], first_output=self.first_output[trees])
+        return view
 
     @cached_property
     def is_leaf(self) -> Flags:
@@ -126,6 +129,14 @@ class Ensemble:
     @cached_property
     def has_threshold(self) -> Flags:
         return np.equal(self.split, Split.AT_MOST.value) | np.equal(self.split, Split.BELOW.value)
+
+    @cached_property
+    def steps(self) -> Indices:
+        """(nodes, 2) where a row goes next if its test fails, and if it holds. A leaf leads to itself."""
+        steps, own = np.empty((self.n_nodes, 2), np.int32), np.arange(self.n_nodes, dtype=np.int32)
+        np.maximum(self.right, own, out=steps[:, 0])
+        np.maximum(self.left, own, out=steps[:, 1])
+        return steps
 
     @cached_property
     def thresholds_by_feature(self) -> dict[int, NDArray[np.intp]]:

@@ -12,6 +12,7 @@ Tests = tuple[NDArray[np.uint8], Floats, Flags, Indices, Floats]
 _MEMBER, _TRUNCATED = Split.MEMBER.value, Split.TRUNCATED_MEMBER.value
 _CELLS_PER_BATCH = 1 << 24
 _BLOCK = 256  # rows that descend a tree together, few enough to stay in cache
+_STRETCH = 16 * _BLOCK  # rows that pass every tree before the next are read
 
 
 def tests_of(ensemble: Ensemble) -> Tests:
@@ -26,11 +27,12 @@ def route(ensemble: Ensemble, rows: Floats) -> Indices:
     if rows.shape[1] < e.n_features:
         raise ValueError(f"the trees read {e.n_features} features, and the rows have {rows.shape[1]}")
     leaves = np.empty((e.n_trees, len(rows)), np.int32)
+    # Passing None compiles a kernel with no test but `x <= cut`, which is all that most rows need.
+    tests = tests_of(e) if len(e.categories) or np.isnan(rows).any() else None
     # Unsigned indices spare the kernel a test for wrap-around on every access.
-    children = np.stack([e.right, e.left], axis=1).view(np.uint32)
-    shape = e.roots.view(np.uint32), children, e.feature.view(np.uint32), tests_of(e)
-    moving = np.empty((e.n_trees, _BLOCK), np.uint32)
-    in_parallel(_route, e.n_trees, *shape, rows, moving, leaves.view(np.uint32))
+    shape = e.roots.view(np.uint32), e.steps.view(np.uint32), e.feature.view(np.uint32), e.is_leaf, e.cut
+    scratch = np.empty((2, e.n_trees, _BLOCK), np.uint32)
+    in_parallel(_route, e.n_trees, *shape, tests, rows, scratch[0], scratch[1], leaves, work=8 * leaves.size)
     return leaves
 
 
@@ -84,52 +86,57 @@ def goes_left(tests: Tests, node: int, x: float) -> bool:
 
 @kernel
 def _route(
-    start: int, stop: int, roots: Indices, children: Indices, feature: Indices, tests: Tests,
-    rows: Floats, moving: Indices, leaves: Indices,
+    start: int, stop: int, roots: Indices, steps: Indices, feature: Indices, is_leaf: Flags, cut: Floats,
+    tests: Tests | None, rows: Floats, nodes: Indices, members: Indices, leaves: Indices,
 ) -> None:  # fmt: skip
-    # A block of rows takes one step at a time. Their steps do not depend on each other and need no
-    # branch, so the processor overlaps them: about three times as fast as following one row to its leaf.
-    split = tests[0]
-    for first in range(0, len(rows), _BLOCK * 16):
+    # A block of rows takes one step at a time. Their steps neither branch nor depend on each other, so the
+    # processor overlaps them: about five times as fast as following one row at a time to its leaf.
+    for first in range(0, len(rows), _STRETCH):
         for tree in range(start, stop):
-            at, queue = leaves[tree], moving[start]
-            for block in range(first, min(first + _BLOCK * 16, len(rows)), _BLOCK):
+            for block in range(first, min(first + _STRETCH, len(rows)), _BLOCK):
                 size = min(_BLOCK, len(rows) - block)
                 for i in range(size):
-                    at[block + i], queue[i] = roots[tree], block + i
-                n_moving = size if split[roots[tree]] else 0
-                while n_moving:
-                    n_left = 0
-                    for i in range(n_moving):
-                        row = queue[i]
-                        node = at[row]
-                        node = children[node, np.uint8(goes_left(tests, node, rows[row, feature[node]]))]
-                        at[row], queue[np.uint32(n_left)] = node, row
-                        n_left += split[node] != 0
-                    n_moving = n_left
+                    nodes[start, i], members[start, i] = roots[tree], block + i
+                while size:
+                    n_arrived = 0
+                    for i in range(size):
+                        node = nodes[start, i]
+                        x = rows[members[start, i], feature[node]]
+                        side = x <= cut[node] if tests is None else goes_left(tests, node, x)
+                        nodes[start, i] = node = steps[node, np.uint8(side)]
+                        n_arrived += is_leaf[node]
+                    if 3 * n_arrived >= 2 * size:  # Dropping those that have arrived costs several steps.
+                        for i in range(size):
+                            leaves[tree, members[start, i]] = nodes[start, i]
+                        n_moving = 0
+                        for i in range(size if n_arrived < size else 0):
+                            node, member = nodes[start, i], members[start, i]
+                            nodes[start, n_moving], members[start, n_moving] = node, member
+                            n_moving += not is_leaf[node]
+                        size = n_moving
 
 
 @kernel
 def _sum_leaves(start: int, stop: int, leaves: Indices, first: Indices, value: Floats, sums: Floats) -> None:
     for tree in range(len(leaves)):
-        at, out = leaves[tree, start:stop], sums[start:stop, first[tree] :]
+        output = np.uint32(first[tree])
         if value.shape[1] == 1:
-            for row in range(len(at)):
-                out[row, 0] += value[at[row], 0]
+            for row in range(np.uint64(start), np.uint64(stop)):
+                sums[row, output] += value[leaves[tree, row], 0]
         else:
-            for row in range(len(at)):
+            for row in range(start, stop):
                 for k in range(value.shape[1]):
-                    sums[start + row, k] += value[at[row], k]
+                    sums[row, k] += value[leaves[tree, row], k]
 
 
 @kernel
 def _sum_rows(start: int, stop: int, leaves: Indices, first: Indices, amounts: Floats, sums: Floats) -> None:
     for tree in range(start, stop):
-        at, own = leaves[tree], amounts[:, first[tree] :]
+        output = np.uint32(first[tree])
         if sums.shape[1] == 1:
-            for row in range(len(at)):
-                sums[at[row], 0] += own[row, 0]
+            for row in range(leaves.shape[1]):
+                sums[leaves[tree, row], 0] += amounts[row, output]
         else:
-            for row in range(len(at)):
+            for row in range(leaves.shape[1]):
                 for k in range(sums.shape[1]):
-                    sums[at[row], k] += amounts[row, k]
+                    sums[leaves[tree, row], k] += amounts[row, k]

@@ -47,7 +47,8 @@ class Booster:
     def derivatives(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Return each row's (rows, outputs) residual and curvature."""
         link = self.ensemble.link
-        means = link.apply(scores)
+        # Single precision is what the trainers use, and its exponential is several times as fast.
+        means = link.apply(scores.astype(np.float32)).astype(float) if link.classifies else link.apply(scores)
         if self.weights is None:
             return labels - means, link.slope(means)
         weight = row_weights(labels, self.weights)
