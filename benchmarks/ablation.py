@@ -16,8 +16,9 @@ from converters.routing import score
 from future_onnx.unlearn.calibrated import traces
 from future_onnx.unlearn.calibrated.census import Census, take_census
 from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.fitting import Target, fit_leaves
+from future_onnx.unlearn.calibrated.fitting import fit_leaves
 from future_onnx.unlearn.calibrated.method import read_model
+from future_onnx.unlearn.calibrated.target import Target
 from future_onnx.unlearn.gradient.descent import move_thresholds
 from future_onnx.unlearn.gradient.objectives import ShiftObjective
 from future_onnx.unlearn.methods import unlearn

@@ -41,7 +41,7 @@ class Link(StrEnum):
         if self is Link.EXP:
             return np.exp(scores)
         if self is Link.LOGISTIC:
-            return 1 / (1 + np.exp(np.minimum(-scores, 80)))
+            return np.reciprocal(1 + np.exp(np.minimum(-scores, 80)))
         if self is Link.SOFTMAX:
             odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)
@@ -114,7 +114,7 @@ class Ensemble:
     @property
     def n_voters(self) -> float:
         """How many trees add to each output."""
-        return self.n_trees * self.value.shape[1] / self.n_outputs
+        return self.n_trees * int(self.value.shape[1]) / self.n_outputs
 
     def only(self, trees: slice | NDArray[np.intp]) -> "Ensemble":
         """Return a view for routing and summing through some of the trees. Nodes keep their numbers."""

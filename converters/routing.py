@@ -23,7 +23,7 @@ def tests_of(ensemble: Ensemble) -> Tests:
 def route(ensemble: Ensemble, rows: Floats) -> Indices:
     """Return the (trees, rows) leaf that each of (rows, features) reaches in each tree."""
     e = ensemble
-    rows = np.require(rows, np.float64, "CW")
+    rows = np.require(rows, np.float64, ["C", "W"])
     if rows.shape[1] < e.n_features:
         raise ValueError(f"the trees read {e.n_features} features, and the rows have {rows.shape[1]}")
     leaves = np.empty((e.n_trees, len(rows)), np.int32)

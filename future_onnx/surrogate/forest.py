@@ -81,7 +81,7 @@ class SoftForest(torch.nn.Module):
         return thresholds
 
     def _matrix(self, rows: ArrayLike) -> Floats:
-        matrix = np.require(rows, np.float64, "CW")
+        matrix = np.require(rows, np.float64, ["C", "W"])
         if matrix.ndim != 2 or matrix.shape[1] < self.ensemble.n_features:
             raise ValueError(f"expected (rows, {self.ensemble.n_features}), got shape {matrix.shape}")
         return matrix

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from converters.ensemble import Ensemble
-from converters.errors import UnsupportedModel
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.calibrated.method import calibrate
@@ -22,10 +21,6 @@ def unlearn(
     on_progress: Callable[[float], None] | None = None,
 ) -> Outcome:
     """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done."""
-    if not ensemble.link.classifies and ensemble.n_outputs > 1:
-        raise UnsupportedModel(
-            "The model predicts several targets at once. Export one model for each target."
-        )
     if options.method == "future" and not ensemble.link.classifies:
         raise BadUsage("The paper's method is defined for classifiers only. Use --method calibrated.")
     if not len(forget):

@@ -29,7 +29,7 @@ class Examples:
     """Rows as the trees see them."""
 
     features: Floats  # (rows, features)
-    labels: Floats | None  # (rows,) positions in the model's classes, or target values
+    labels: Floats | None  # (rows,) positions in the model's classes, or (rows,) or (rows, targets) values
     n_total: int  # rows that the user gave, of which these are all or a uniform sample
 
     def __len__(self) -> int:

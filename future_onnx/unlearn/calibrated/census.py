@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
@@ -84,13 +85,21 @@ class Census:
         return self.anchors[len(self.probes) : len(self.probes) + n_held]
 
     @cached_property
+    def n_twins(self) -> Floats:
+        """(forget rows,) how many retained anchors repeat each, label and all."""
+        if not self.labelled:
+            return np.zeros(len(self.forget))
+        keys, known = _fingerprints(self.forget), np.sort(_fingerprints(self.anchors))
+        return (np.searchsorted(known, keys, "right") - np.searchsorted(known, keys)).astype(float)
+
+    @cached_property
     def rare_leaves(self) -> tuple[int, int]:
         """How many trained leaves no given row reaches, and how many exactly one does."""
         e = self.ensemble
         # A symmetric tree has leaves that no row ever reached, and they hold exactly 0.
         trained = e.is_leaf if e.link is Link.PROBABILITY else e.value.any(axis=1)
         given = self.forget_count + self.retained_count
-        return np.count_nonzero(trained & (given == 0)), np.count_nonzero(trained & (given == 1))
+        return int((trained & (given == 0)).sum()), int((trained & (given == 1)).sum())
 
     def is_complete(self, reproduces_model: bool) -> bool:
         """Whether every training row is shown to be given. Newer rows may be mixed in."""
@@ -153,12 +162,13 @@ def take_census(
 
 def encode(ensemble: Ensemble, labels: Floats) -> Floats:
     """Return (rows, outputs) labels: one-hot for many classes, and as they are otherwise."""
-    column = labels[:, None]
-    return (column if ensemble.n_outputs == 1 else column == np.arange(ensemble.n_outputs)).astype(float)
+    columns = labels.reshape(len(labels), -1)
+    one_hot = columns.shape[1] < ensemble.n_outputs
+    return (columns == np.arange(ensemble.n_outputs) if one_hot else columns).astype(float)
 
 
 def _group(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
-    rows = np.require(rows, float, "CW")
+    rows = np.require(rows, float, ["C", "W"])
     leaves = route(ensemble, rows)
     scores = ensemble.base + sum_leaves(ensemble, leaves, ensemble.value)
     return Group(
@@ -166,8 +176,14 @@ def _group(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
     )
 
 
+def _fingerprints(group: Group) -> NDArray[np.uint64]:
+    bits = (np.hstack([group.rows, group.labels]) + 0.0).view(np.uint64)
+    mix = np.random.default_rng(0).integers(1 << 63, size=bits.shape[1], dtype=np.uint64) * np.uint64(2) + 1
+    return (bits ^ (bits >> np.uint64(32))) @ mix
+
+
 def _leaf_sizes(e: Ensemble, seen: Floats) -> Floats:
-    """Guess each leaf's relative size. A forest's leaf is a run of rows that agree, so a rare class's is short."""
+    """Guess each leaf's relative size. A leaf is a run of rows that agree: short for a rare class."""
     if e.link is not Link.PROBABILITY:
         return e.is_leaf.astype(float)
     votes = e.value * e.n_voters

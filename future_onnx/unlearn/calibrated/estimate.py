@@ -1,4 +1,4 @@
-"""What a model owes to the forget rows, as worked out by `bagging` or `boosting`."""
+"""What a model owes to the forget rows, as worked out by `forest` or `booster`."""
 
 from dataclasses import dataclass
 

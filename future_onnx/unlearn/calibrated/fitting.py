@@ -67,7 +67,7 @@ class _Probe:
 def _stretch(
     census: Census, estimate: Estimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
 ) -> Floats:
-    """Return the free leaves, moved far enough along `change` that forget rows fit no better than unseen ones.
+    """Return the free leaves, moved along `change` until forget rows fit no better than unseen ones.
 
     Least squares falls short of that, the more so with few leaves to a row.
     """
@@ -100,7 +100,7 @@ def _stretch(
     # Whatever the estimate says, other people's predictions move by only a part of the model's own error.
     if len(probe.group):
         scores, effect = probe.group.scores, free.effect(probe.slots, step(probe.change, stretch))
-        harm = np.mean((link.apply(scores + effect) - link.apply(scores)) ** 2)
+        harm = float(np.mean((link.apply(scores + effect) - link.apply(scores)) ** 2))
         allowed = 0.05 + (0.3 if estimate.complete else 0.1) * len(forget) / estimate.n_trained
         stretch *= min(1.0, np.sqrt(allowed * _typical_error(census, target) / max(harm, 1e-300)))
     leaves: Floats = _feasible(e, start, start + stretch * change)
@@ -114,7 +114,7 @@ def _typical_error(census: Census, target: Target) -> float:
 
 
 def _feasible(e: Ensemble, old: Floats, new: Floats) -> Floats:
-    """Keep a forest's leaves shares of their tree's vote. One below 0 would change how onnxruntime reads all."""
+    """Keep a forest's leaves shares of a vote. One below 0 would change how onnxruntime reads them all."""
     if e.link is not Link.PROBABILITY:
         return new
     if new.shape[1] == 1:

@@ -7,14 +7,14 @@ import numpy as np
 from converters.ensemble import Ensemble, Link
 from converters.routing import score
 from future_onnx.unlearn.calibrated import traces
-from future_onnx.unlearn.calibrated.bagging import read_forest
-from future_onnx.unlearn.calibrated.boosting import read_booster
+from future_onnx.unlearn.calibrated.booster.reading import read_booster
 from future_onnx.unlearn.calibrated.census import Census, take_census
 from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.fitting import fit_leaves
-from future_onnx.unlearn.calibrated.target import Target
+from future_onnx.unlearn.calibrated.forest.reading import read_forest
 from future_onnx.unlearn.calibrated.recipe import class_weights, is_bagged
-from future_onnx.unlearn.options import Examples, Options, Outcome
+from future_onnx.unlearn.calibrated.target import Target
+from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
 
 
 def calibrate(
@@ -39,7 +39,7 @@ def calibrate(
     else:
         edited = fit_thresholds(census, estimate, target, options, lambda done: on_progress(0.6 + 0.4 * done))
     on_progress(1.0)
-    knowledge = "all" if estimate.complete else "sample" if retain else "none"
+    knowledge: Knowledge = "all" if estimate.complete else "sample" if retain else "none"
     return Outcome(edited, knowledge, census.anchors.rows)
 
 

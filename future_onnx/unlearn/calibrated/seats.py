@@ -24,8 +24,9 @@ class Seats:
             forget_rows, forget_leaves, 0, len(forget_rows), ensemble.has_threshold, self.forget_reach
         )
         # Boosters share bin edges among all nodes, so a row also marks thresholds that it never meets.
-        binned = retained is not None and ensemble.link is not Link.PROBABILITY
-        self._marked = _beside_forgotten(ensemble, forget_rows, retained) if binned else []
+        self._marked = []
+        if retained is not None and ensemble.link is not Link.PROBABILITY:
+            self._marked = _beside_forgotten(ensemble, forget_rows, retained)
 
     def add_retained(self, rows: Floats, leaves: Indices) -> None:
         for start, stop in (0, min(_FIRST_LOOK, len(rows))), (_FIRST_LOOK, len(rows)):

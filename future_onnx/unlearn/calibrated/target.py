@@ -12,7 +12,7 @@ from future_onnx.unlearn.calibrated.estimate import Estimate
 
 @dataclass(frozen=True)
 class Target:
-    """What is left to do, once the refit and the removal of traces have moved the forget rows part of the way."""
+    """What is left to do after the refit and the removal of traces."""
 
     leaves: Indices  # (trees, rows) in the ensemble so edited
     scores: Floats  # (rows, outputs) in that ensemble
@@ -24,7 +24,7 @@ class Target:
         forget, link, typical = census.forget, edited.link, census.anchors.scores
         leaves = route(edited, forget.rows)
         scores = edited.base + sum_leaves(edited, leaves, edited.value)
-        # Rows of a group that the trees had singled out, and wild outliers, are done: the refit sees them whole.
+        # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
         moved = np.abs(scores - forget.scores).sum(axis=1)
         done = (moved > 6 * np.abs(estimate.influence).sum(axis=1)) | (moved > 4 * typical.std(axis=0).sum())
         influence = np.clip(estimate.influence, -np.ptp(typical), np.ptp(typical)) * ~done[:, None]

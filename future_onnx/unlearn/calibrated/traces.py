@@ -50,7 +50,7 @@ def close(census: Census, edited: Ensemble) -> Ensemble:
 
 
 def _needless(census: Census) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """Return the splits that the retained rows, all being given, have no use for, and the side that each keeps."""
+    """Return the splits that the retained rows, all given, have no use for, and the side that each keeps."""
     e, retained = census.ensemble, census.retained_count
     reached = np.flatnonzero(census.forget_count > 0)
     forgotten, kept = census.forget_count[reached], retained[reached]
@@ -85,7 +85,7 @@ def hide_extremes(census: Census, edited: Ensemble) -> Ensemble:
 
 
 def _edge_of_bulk(cuts: Floats, forgotten: Floats, known: float) -> float | None:
-    """Return a point just past `known` and most `cuts`, if a wide gap follows, and then a few forget values."""
+    """Return a point just past `known` and most `cuts`, if a wide gap and a few forget values follow."""
     cuts = cuts[np.abs(cuts) < _FAR / 2]
     if len(cuts) < 3 or not len(forgotten) or not known < cuts.max() <= forgotten.max():
         return None

@@ -1,4 +1,4 @@
-"""FUTURE's engine: gradient steps on the soft forest's thresholds, then a check of each move on the hard one."""
+"""Gradient steps on the soft forest's thresholds, then a check of each move on the hard one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,9 +50,8 @@ def _train(
         n_forget + random.permutation(n_rows - n_forget)[: size * options.steps // 4],
     )
     streams = [np.resize(random.permutation(g), (options.steps, min(size, len(g)))) for g in groups]
-    scale = torch.cat([
-        torch.full(s.shape[1:], n / s.shape[1]) for s, n in zip(streams, (n_forget, n_rows - n_forget), strict=True)
-    ])  # fmt: skip
+    sizes = np.array([stream.shape[1] for stream in streams])
+    scale = torch.from_numpy(np.repeat([n_forget, n_rows - n_forget] / sizes, sizes))
     batches = np.hstack(streams)
     original = torch.zeros(n_rows, forest.ensemble.n_outputs, dtype=torch.float64)
     seen = np.unique(batches)
@@ -65,10 +64,7 @@ def _train(
         torch.zeros(()),
     )
     for step, batch in enumerate(batches):
-        loss = (
-            objective.losses(forest, forest.scores(objective.rows[batch]), original[batch], batch)
-            @ scale.double()
-        )
+        loss = objective.losses(forest, forest.scores(objective.rows[batch]), original[batch], batch) @ scale
         gradients = list(torch.autograd.grad(loss, forest.thresholds))
         with torch.no_grad():
             adam(
@@ -109,7 +105,7 @@ def _keep_helpful_moves(forest: SoftForest, objective: Objective) -> Ensemble:
 
 
 def _parting_node(ensemble: Ensemble, first: Indices, second: Indices) -> Indices:
-    """Return the lowest common ancestor of each pair. A parent precedes its children, so the later one climbs."""
+    """Return the lowest common ancestor of each pair. Parents come first, so the later node climbs."""
     while (first != second).any():
         low, high = np.minimum(first, second), np.maximum(first, second)
         first, second = low, np.where(low == high, high, ensemble.parent[high])
@@ -118,7 +114,7 @@ def _parting_node(ensemble: Ensemble, first: Indices, second: Indices) -> Indice
 
 @contextmanager
 def _serial_torch() -> Iterator[None]:
-    """Leave the cores to the kernels. Torch's share is small, and its sums would vary with its thread count."""
+    """Leave the cores to the kernels. Torch does little, and its sums would vary with its threads."""
     n_threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -1,4 +1,4 @@
-"""What the gradient steps minimise. Both methods hold the anchors still, and differ in the forget rows' target."""
+"""What the gradient steps minimise. Both hold the anchors still, and differ in the forget rows' target."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ class Objective(ABC):
     def losses(
         self, forest: SoftForest, scores: torch.Tensor, original: torch.Tensor, batch: NDArray[np.intp]
     ) -> torch.Tensor:
-        """Return the (batch,) losses of `rows[batch]`, given their (batch, outputs) scores now and at first."""
+        """Return the (batch,) losses of `rows[batch]`, from (batch, outputs) scores now and at first."""
 
 
 @dataclass(frozen=True)
 class PaperObjective(Objective):
-    """mean KL(original || p) + alpha * mean cross-entropy on anchors, less beta * mean entropy on forget rows."""
+    """KL(original || p) + alpha * cross-entropy on anchors, less beta * entropy on forget rows: all means."""
 
     anchor_labels: Floats | None
     alpha: float

@@ -1,7 +1,8 @@
 """A booster's leaves without the forget rows.
 
-Each stored step is adjusted by the difference between the Newton steps with and without them, so that what the
-replay cannot see, such as row sampling, cancels. Trees are taken in order, each seeing what the earlier ones did.
+Each stored step is adjusted by the difference between the Newton steps with and without them, so that
+what the replay cannot see, such as row sampling, cancels. Trees are taken in order, each seeing what the
+earlier ones did.
 """
 
 from dataclasses import replace
@@ -10,21 +11,19 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats
 from converters.routing import sum_leaves, sum_rows
-from future_onnx.unlearn.calibrated.census import Census
-from future_onnx.unlearn.calibrated.replay import Booster, Newton, Sums
+from future_onnx.unlearn.calibrated.booster.training import Training
 
 
-def refit_steps(
-    census: Census,
-    booster: Booster,
-    newton: Newton,
-    forget: Sums,
-    anchors: Sums,
-    unseen: Floats,
-    n_trained: float,
-) -> Ensemble:
+def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensemble:
     """Return the refitted ensemble. `unseen` is the curvature of retained rows that were not replayed."""
-    e, rate, unit = census.ensemble, newton.rate, newton.unit
+    census, booster, newton = training.census, training.booster, training.newton
+    e, forget, anchors, rate, unit = (
+        census.ensemble,
+        training.forget,
+        training.anchors,
+        newton.rate,
+        newton.unit,
+    )
     seen_gradient, seen = anchors.gradient * census.labelled, anchors.curvature * bool(census.retain)
     kept = seen + unseen
     # The stored step implies the gradient of the unseen rows, unless the forget rows drown it out.
@@ -44,7 +43,7 @@ def refit_steps(
     outlying = forget.gradient**2 / (forget.gradient**2 + 25 * spread + 1e-30)
     before += census.labelled * outlying * (booster.steps - before)
 
-    shift = _start_shift(census, booster, n_trained)
+    shift = _start_shift(training, n_trained)
     steps, scores = booster.steps.copy(), np.tile(booster.start + shift, (len(census.anchors), 1))
     new_gradient, new_curvature = -anchors.gradient, -anchors.curvature
     for trees, members in booster.rounds:
@@ -59,8 +58,9 @@ def refit_steps(
     return replace(e, value=e.value + (steps - booster.steps), base=e.base + shift)
 
 
-def _start_shift(census: Census, booster: Booster, n_trained: float) -> Floats:
-    """Return the (outputs,) change of a starting score that is the mean label: it counts the forget rows too."""
+def _start_shift(training: Training, n_trained: float) -> Floats:
+    """Return the (outputs,) change of a starting score that is the mean of all labels."""
+    census, booster = training.census, training.booster
     link, forgotten, retained = census.ensemble.link, census.forget.labels, census.anchors.labels
     n_retained = n_trained - len(forgotten)
     if not census.labelled or n_retained < 1 or booster.weights is not None:

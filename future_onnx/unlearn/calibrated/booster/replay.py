@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Floats
 from converters.routing import sum_leaves, sum_rows
 from future_onnx.unlearn.calibrated.census import Census, Group
 from future_onnx.unlearn.calibrated.recipe import row_weights
@@ -25,7 +25,7 @@ class Sums:
 
 
 class Booster:
-    """An ensemble as a starting score and rounds of Newton steps. The trees of a round share their residuals."""
+    """An ensemble as a starting score and rounds of Newton steps. A round's trees share residuals."""
 
     def __init__(self, census: Census, weights: Floats | None, side_by_side: bool) -> None:
         e = self.ensemble = census.ensemble
@@ -66,56 +66,3 @@ class Booster:
                 sum_rows(members, leaves, amounts, sums)
             sum_leaves(members, leaves, self.steps, scores)
         return Sums(sum_up(e, gradient), sum_up(e, curvature), sum_up(e, square), residuals, curvatures)
-
-
-@dataclass(frozen=True)
-class Newton:
-    """Each leaf is about rate * gradient / (curvature + damping)."""
-
-    rate: float
-    damping: float
-    misfit: float  # 0 if the given rows reproduce the leaves; otherwise about the share of rows not given
-    unit: float  # the curvature of a typical row
-
-
-def fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) -> Newton:
-    e, labelled = booster.ensemble, census.labelled
-    gradient = forget.gradient + labelled * anchors.gradient
-    curvature = forget.curvature + labelled * anchors.curvature
-    n_rows = len(census.forget) + labelled * len(census.anchors)
-    unit = max(float(curvature[e.roots].mean() / n_rows), 1e-12)
-    used = e.is_leaf.copy()
-    if len(booster.rounds) > 1:
-        used[: booster.n_first_nodes] = False  # The starting score is only approximate.
-    step, g, h, tree = booster.steps[used], gradient[used], curvature[used], e.tree[used]
-    # Early trees speak loudest, which few rows need. With many rows, every tree gets a say.
-    energy = np.bincount(tree, (h * step**2).sum(axis=1), e.n_trees)
-    say = 1 / (energy + np.median(energy) * (1 + 2000 / n_rows) + 1e-30)[tree, None]
-    rate = _rate(say * step, step, g, h)
-    if not labelled:
-        # The finished model's own predictions serve as labels for its first trees, and for those only.
-        early = used & (e.tree < 3 * booster.rounds[0][0].stop)
-        step = booster.steps[early]
-        trust = n_rows / (n_rows + 50)
-        guess = _rate(step, step, anchors.gradient[early], anchors.curvature[early])
-        if e.link.classifies:  # That guess runs high, and the purest leaf of the first round gives a floor.
-            mean = e.link.apply(booster.start[None])[0]
-            first = booster.steps[: booster.n_first_nodes]
-            floor = max(first.max() * mean.min(), -first.min() * (1 - mean.max()))
-            guess = float(np.sqrt(guess * np.clip(floor, guess / 4, guess)))
-        return Newton(rate**trust * guess ** (1 - trust), 0.0, 1.0, unit)
-    scale = 1 / np.sqrt(h + unit)
-    terms, wanted = np.stack([(scale * h * step).ravel(), (scale * step).ravel()]), (scale * g).ravel()
-    slopes = np.linalg.lstsq(np.einsum("in,jn->ij", terms, terms), np.einsum("in,n->i", terms, wanted))[0]
-    scatter = (scale**2 * (forget.square + anchors.square)[used]).sum()
-    misfit = float(((np.einsum("i,in->n", slopes, terms) - wanted) ** 2).sum() / max(scatter, 1e-30))
-    if misfit < 0.1 and slopes[0] > 0:
-        return Newton(1 / slopes[0], max(slopes[1] / slopes[0], 0.0), misfit, unit)
-    return Newton(rate, 0.0, misfit, unit)
-
-
-def _rate(weight: Floats, step: Floats, gradient: Floats, curvature: Floats) -> float:
-    """Return the learning rate at which these steps answer these gradients on the whole."""
-    return float(
-        np.clip((weight * curvature * step).sum() / max((weight * gradient).sum(), 1e-30), 1e-3, 1.5)
-    )

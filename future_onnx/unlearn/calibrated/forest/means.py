@@ -1,7 +1,7 @@
 """A forest's leaves without the forget rows.
 
-Bootstrap draws and class weights are invisible in a file, so the stored values are adjusted by what the forget
-rows contribute rather than recomputed. A leaf that no forget row reaches keeps its bits.
+Bootstrap draws and class weights are invisible in a file, so the stored values are adjusted by what the
+forget rows contribute rather than recomputed. A leaf that no forget row reaches keeps its bits.
 """
 
 import numpy as np
@@ -47,13 +47,13 @@ def refit_means(census: Census, remaining: Floats, forget_sums: Floats, anchor_s
 
 def _surviving_classes(census: Census) -> Flags:
     """Return the classes that keep some rows: all, but for any that a fair sample of them plainly lacks."""
-    present = per_class(census.anchors.labels).any(axis=0)
+    present = per_class(census.anchors.labels).sum(axis=0) > 0
     survives: Flags = present | (not census.labelled or len(census.anchors) < 20 * len(present))
     return survives
 
 
 def _crowded(census: Census) -> Flags:
-    """Return the nodes in branches where retained rows are twenty times rarer than forget rows, beyond chance."""
+    """Return the branches where retained rows are twenty times rarer than forget rows, beyond chance."""
     expected = census.forget_count * (len(census.anchors) / len(census.forget))
     crowded = (census.forget_count >= 20) & (expected >= 10) & (census.anchor_count < expected / 20)
     return sum_down(census.ensemble, crowded.astype(float)) > 0 if crowded.any() else crowded

@@ -1,0 +1,109 @@
+"""From a census of a booster to its `Estimate`."""
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats
+from converters.routing import sum_leaves
+from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
+from future_onnx.unlearn.calibrated.booster.replay import Booster
+from future_onnx.unlearn.calibrated.booster.steps import refit_steps
+from future_onnx.unlearn.calibrated.booster.training import Training
+from future_onnx.unlearn.calibrated.census import Census, encode
+from future_onnx.unlearn.calibrated.estimate import Estimate
+from future_onnx.unlearn.calibrated.recipe import is_symmetric
+from future_onnx.unlearn.calibrated.sweeps import sum_down
+
+_GAIN = 1.82  # residuals that earlier trees have fitted vary less than their size suggests
+_FIRST_GAIN = 1.2  # the same where there are no earlier trees
+# With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
+_BLIND_GAIN = (200, 500), (1.6, 1.2)
+_CAUTION = 0.87  # a regressor pays for overshoot in everyone's error, so a rough estimate aims short
+_EXACT = 1e-3  # a misfit that only rounding explains
+_STIFFNESS, _URGENCY = 0.3, 30.0
+
+
+def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> Estimate:
+    e, training = census.ensemble, Training.of(census, Booster(census, None, side_by_side))
+    if weights is not None and training.newton.misfit > _EXACT:
+        # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
+        weighted = Training.of(census, Booster(census, weights, side_by_side))
+        if weighted.newton.misfit < 1.2 * training.newton.misfit:
+            training = weighted
+    misfit, chance_z2 = training.newton.misfit, _chance_z2(e)
+    complete = census.is_complete(misfit < _EXACT or _base_is_their_mean(census))
+    n_trained = census.n_given if complete else _guess_n_trained(training, chance_z2)
+
+    unseen = training.unseen_curvature(n_trained)
+    splits, z2 = training.score_splits(unseen)
+    noise_share = 1 / np.sqrt(1 + (z2 / (4.4 + 0.45 * chance_z2)) ** 2)
+    search = (_GAIN if len(training.booster.rounds) > 1 else _FIRST_GAIN) * z2 * noise_share
+    influence = _own_pull(training, training.newton.rate * sum_down(e, search * splits.leverage))
+    if len(training.booster.rounds) > 1:
+        influence *= share_that_lasts(training, splits, search, influence, n_trained)
+    if complete:  # What all the rows cannot explain came from sampling them, and owes nothing to any one.
+        influence /= 1 + min(misfit, 0.3) / 2
+    elif not census.sees_retained:
+        influence *= np.interp(len(census.forget), *_BLIND_GAIN)
+    if not complete and not e.link.classifies:
+        influence *= _CAUTION
+
+    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
+    is_covered = census.retain and len(census.anchors) > n_trained / 4
+    n_crosses = 0 if is_covered else min(16_000, 5_000_000 // e.n_trees)
+    return Estimate(
+        complete,
+        n_trained,
+        refit_steps(training, unseen, n_trained) if census.sees_retained else e,
+        influence,
+        splits.mass,
+        census.remaining(n_trained),
+        sum_down(e, noise_share * splits.step) * splits.mass * e.is_leaf[:, None],
+        _STIFFNESS,
+        _URGENCY * (3 if n_crosses else 1),
+        np.zeros(census.held.scores.shape),
+        n_crosses,
+    )
+
+
+def _own_pull(training: Training, pull: Floats) -> Floats:
+    """Return each forget row's (rows, outputs) sum of residual times the (nodes, width) leaf's pull."""
+    forget = training.census.forget
+    total = np.zeros(forget.scores.shape)
+    for residual, (trees, members) in zip(training.forget.residuals, training.booster.rounds, strict=True):
+        total += residual * sum_leaves(members, forget.leaves[trees], pull)
+    return total
+
+
+def _chance_z2(e: Ensemble) -> float:
+    """Return the squared z-score of a typical split on pure noise. It grows with the candidates searched."""
+    n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
+    return float(np.clip(1.1 * np.log(n_candidates + 1) - 4.1, 2.3, 5.5))
+
+
+def _base_is_their_mean(census: Census) -> bool:
+    """Whether the base value is the given labels' mean to the last digit, which a subset's would not be."""
+    e, retain = census.ensemble, census.retain
+    if retain is None or retain.labels is None or not e.base.any():
+        return False
+    mean = (encode(e, retain.labels).sum(axis=0) + census.forget.labels.sum(axis=0)) / census.n_given
+    return np.allclose(e.link.apply(e.base[None])[0], mean, rtol=1e-6, atol=0)
+
+
+def _guess_n_trained(training: Training, chance_z2: float) -> float:
+    census, e, newton = training.census, training.census.ensemble, training.newton
+    if e.count is not None:
+        return max(float(np.median(e.count[e.roots])), census.n_known)
+    if e.weight is not None:  # XGBoost's Hessians, against that of a typical row in the same tree
+        return max(float(np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])), census.n_known)
+    if newton.misfit < 0.3:
+        return max((len(census.forget) + len(census.anchors)) / (1 - newton.misfit), census.n_known)
+    # Late splits are as strong as chance makes them, and a split's strength grows with the rows. A booster
+    # that stopped within a few time constants was still fitting signal.
+    typical = chance_z2 * (1 + 12 * np.exp(-newton.rate * e.n_voters / 1.5))
+    quantile = 0.9 if is_symmetric(e) else 0.5
+    late = (e.tree >= e.n_trees // 2) & (e.depth > 0)
+    guess = 20.0 * max(census.n_known, 500)
+    for _ in range(2 if late.any() else 0):
+        z2 = training.score_splits(training.unseen_curvature(guess))[1][late]
+        guess = float(np.clip(guess * typical / (np.quantile(z2, quantile) + 1e-9), census.n_known, 1e9))
+    return guess

@@ -1,0 +1,1 @@
+"""What a forest owes to the forget rows. Its leaves are means of labels."""

@@ -1,0 +1,124 @@
+"""Uses the bootstrap as a holdout that every forest carries with it.
+
+A row is drawn Poisson(1) times for each tree, so about 37% of the trees never saw it. We cannot tell which,
+but on average the draws leave it exp(-reach) of the error that it would have had unseen.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from converters.ensemble import Floats
+from future_onnx.unlearn.calibrated.census import Group
+from future_onnx.unlearn.calibrated.forest.influence import USUAL_GAIN, Paths, dots
+from future_onnx.unlearn.calibrated.recipe import row_weights
+
+_GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
+_MIN_ROWS = 30
+
+
+def calibrate(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
+    """Return the paths with this forest's own gain, and whether its trees were grown on bootstrap samples.
+
+    A tree fits the rows that it drew better than it fits all rows. That gap measures its overfitting, and
+    shows in any labelled training rows.
+    """
+    census = paths.census
+    groups = [census.forget]
+    if census.labelled:  # Anchors that steered the guess at leaf sizes would flatter it.
+        groups.append(census.anchors if n_trained <= census.n_given else census.probes)
+    weights = np.vstack([np.broadcast_to(row_weights(g.labels, paths.weights), (len(g), 1)) for g in groups])
+    expected = weights * np.vstack([_expected_gap(paths, group) for group in groups]) / paths.gain
+    n_rows = len(expected)
+    if n_rows < _MIN_ROWS or expected.mean() <= 0:
+        return paths, False
+    measured = paths
+    for _ in range(2):  # The gap is read through `reach`, which depends a little on the gain.
+        gaps = weights * _observed_gaps(measured, groups)
+        ratio = float(gaps.mean() / expected.mean())
+        scatter = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - n_rows / n_trained, 0)
+        variance = float(scatter + 4 * USUAL_GAIN**2) / n_rows
+        if ratio < 0.15 * USUAL_GAIN or ratio**2 < 4 * variance:
+            return _without_bootstrap(paths), False
+        trust = _GAIN_SPREAD**2 / (_GAIN_SPREAD**2 + variance / ratio**2)
+        measured = replace(paths, gain=USUAL_GAIN * min(ratio / USUAL_GAIN, 8) ** trust)
+    return measured, True
+
+
+def refine(paths: Paths, bootstrapped: bool) -> Floats:
+    """Return the forget rows' influence where leaf sizes are guessed, checked against the bootstrap."""
+    census = paths.census
+    e, forget, influence = census.ensemble, census.forget, paths.influence(census.forget)
+    if e.value.shape[1] < e.n_outputs:
+        return influence
+    if bootstrapped and e.n_trees >= 10:
+        # Move towards the bootstrap's estimate as far as two halves of the forest agree that it differs.
+        halves = slice(e.n_trees // 2), slice(e.n_trees // 2, None)
+        unbiased = [_out_of_bag(paths, half) for half in halves]
+        scale = (influence**2).sum() / max((influence * sum(unbiased)).sum() / 2, 1e-300)
+        first, second = (
+            scale * u - paths.influence(forget, h) for u, h in zip(unbiased, halves, strict=True)
+        )
+        difference = (first + second) / 2
+        agreement = (first * second).sum() / max((difference**2).sum(), 1e-300)
+        trust = np.clip(1.5 * agreement, 0, 0.6) * paths.mean(forget, paths.reach) * (scale < 3)
+        influence += trust * difference
+    elif not census.labelled and len(forget) < _MIN_ROWS:
+        grown = paths.grown_out[forget.leaves, 0]
+        agrees = np.isclose(e.value[forget.leaves] * e.n_voters + e.base, forget.labels, 1e-4, 1e-6).all(
+            axis=2
+        )
+        if (grown & ~agrees).any():  # Only a row that a tree never drew can disagree with a grown-out leaf.
+            influence += grown.mean(axis=0)[:, None] ** 2 * (_out_of_bag(paths, slice(None)) - influence)
+    return influence
+
+
+def _without_bootstrap(paths: Paths) -> Paths:
+    """Where every tree saw every row and was grown out, each row has mended the whole of its error."""
+    forget = paths.census.forget
+    grown = paths.mean(forget, paths.grown_out.astype(float))
+    size = np.abs(paths.influence(forget))
+    if grown.mean() < 0.9 or not size.any():
+        return paths
+    return replace(paths, gain=float(size.sum() / (size * paths.mean(forget, paths.lent)).sum()))
+
+
+def _out_of_bag(paths: Paths, trees: slice) -> Floats:
+    """Return the forget rows' influence from the bootstrap alone: noisy, but unbiased in grown-out trees."""
+    e, forget, odds = paths.census.ensemble, paths.census.forget, np.expm1(paths.reach)
+    labels = paths.mean(forget, odds, trees) * (forget.labels - e.base)
+    return labels - paths.mean(forget, odds * e.n_voters * e.value, trees)
+
+
+def _centre(paths: Paths) -> Floats:
+    centre: Floats = paths.census.anchors.scores.mean(axis=0) - paths.census.ensemble.base
+    return centre
+
+
+def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:
+    """Return (rows, 1) terms whose mean is the covariance of a row's label with its influence."""
+    e = paths.census.ensemble
+    votes = e.value * e.n_voters
+    tilt = np.expm1(paths.reach) / np.maximum(paths.reach, 1e-9) * (votes - _centre(paths)[: votes.shape[1]])
+    drawn = dots(tilt, votes)
+    return np.vstack(
+        [
+            paths.mean(g, drawn).sum(axis=1, keepdims=True) - dots(paths.mean(g, tilt), g.labels - e.base)
+            for g in groups
+        ]
+    )
+
+
+def _expected_gap(paths: Paths, group: Group) -> Floats:
+    """Return the same terms as the paths predict them."""
+    e, influence = paths.census.ensemble, paths.influence(group)
+    centred = group.labels - e.base - _centre(paths)
+    expected = dots(influence, centred)
+    if e.link.classifies:
+        return expected
+    # Up to a third of that is signal, which the part along the row's own error leaves out.
+    error = group.labels - group.scores
+    along: Floats = (
+        dots(error, centred) * (influence * np.sign(error)).sum() / max(np.abs(error).sum(), 1e-300)
+    )
+    return along if along.sum() > 0.7 * expected.sum() else 0.7 * expected

@@ -1,0 +1,72 @@
+"""From a census of a forest to its `Estimate`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from converters.ensemble import Floats, Link
+from converters.routing import sum_rows
+from future_onnx.unlearn.calibrated.census import Census
+from future_onnx.unlearn.calibrated.estimate import Estimate
+from future_onnx.unlearn.calibrated.forest.bootstrap import calibrate, refine
+from future_onnx.unlearn.calibrated.forest.influence import Paths, score_splits
+from future_onnx.unlearn.calibrated.forest.means import refit_means
+
+_TYPICAL_Z2 = 3.0  # squared z-score of a forest's median split, which tells roughly how many rows trained it
+_STIFFNESS, _URGENCY = 10.0, 5.0
+_LEAN = 1.8  # the fit meets only a part of this wish, since a leaf cannot pass 1
+
+
+def read_forest(census: Census, weights: Floats | None) -> Estimate:
+    e, forget, held = census.ensemble, census.forget, census.held
+    forget_sums, anchor_sums = (sum_rows(e, g.leaves, g.labels - e.base) for g in (forget, census.anchors))
+    complete = census.is_complete(_reproduces_leaves(census, forget_sums + anchor_sums))
+    n_trained = census.n_given if complete else _guess_n_trained(census)
+    remaining = census.remaining(n_trained)
+
+    paths, bootstrapped = calibrate(Paths.of(census, remaining, weights), n_trained)
+    influence = paths.influence(forget) if complete else refine(paths, bootstrapped)
+    lean = np.zeros(held.scores.shape)
+    if census.labelled:  # With fewer rows about, each counts for more, unless its leaf is grown out already.
+        growth = _LEAN * len(forget) / max(n_trained - len(forget), 1)
+        lean = growth * paths.influence(held) * (1 - paths.mean(held, paths.grown_out.astype(float)))
+    refitted = e
+    if census.sees_retained:
+        refitted = replace(e, value=refit_means(census, remaining, forget_sums, anchor_sums))
+    return Estimate(
+        complete,
+        n_trained,
+        refitted,
+        influence,
+        paths.mass,
+        remaining,
+        paths.noise,
+        _STIFFNESS,
+        _URGENCY,
+        lean,
+    )
+
+
+def _reproduces_leaves(census: Census, label_sums: Floats) -> bool:
+    """Whether the given rows' means are the leaves, as in a forest grown on them all without bootstrap."""
+    e = census.ensemble
+    first = slice(e.offsets[min(5, e.n_trees)])
+    votes = e.value[first] * e.n_voters
+    # Any subset of the rows reproduces a pure leaf.
+    if not census.labelled or (e.link is Link.PROBABILITY and np.allclose(votes * (1 - votes), 0, atol=1e-5)):
+        return False
+    given = (census.forget_count[first] + census.anchor_count[first]) * e.is_leaf[first]
+    return np.allclose(label_sums[first], votes * given[:, None], rtol=1e-4, atol=1e-5 * np.abs(votes).max())
+
+
+def _guess_n_trained(census: Census) -> float:
+    e, (n_empty, n_lone) = census.ensemble, census.rare_leaves
+    if e.weight is not None:  # The bootstrap draws as many rows as there are.
+        return max(float(np.median(e.weight[e.roots])), census.n_known)
+    if census.retain and n_empty < 0.5 * n_lone:  # Each missing row empties the leaves that held it alone.
+        return max(census.n_given / (1 - n_empty / n_lone), census.n_known)
+    least = max(census.n_known, 1.5 * int(np.count_nonzero(e.is_leaf)) / e.n_trees)
+    if e.link is not Link.PROBABILITY and len(e.levels) > 1.5 * np.log2(least) + 2:
+        return least  # Grown out, so each distinct row that was drawn has its own leaf.
+    z2 = score_splits(census, census.remaining(4 * least))[1][::7]
+    return max(least, 4 * least * _TYPICAL_Z2 / float(np.median(z2[z2 > 0]))) if z2.any() else least
