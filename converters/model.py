@@ -31,7 +31,7 @@ class Input:
 class Prediction:
     """What the file's own runtime returns."""
 
-    scores: Floats  # (rows, classes) probabilities or (rows, 1) values
+    scores: Floats  # (rows, classes) probabilities or (rows, targets) values
     decisions: NDArray[Any] | None  # (rows,) positions in `Model.classes`; None for regression
 
 
@@ -55,6 +55,11 @@ class Model(ABC):
     def data(self) -> bytes:
         """The file's bytes."""
 
+    @property
+    def n_targets(self) -> int:
+        """How many labels a row has."""
+        return 1 if self.classes else self.ensembles[0].n_outputs
+
     @cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
@@ -70,6 +75,10 @@ class Model(ABC):
     @abstractmethod
     def verify(self, columns: Columns, ensembles: Sequence[Ensemble] | None = None) -> None:
         """Raise RuntimeMismatch unless `ensembles` (by default our own) score as the runtime does."""
+
+    def storable(self, ensembles: Sequence[Ensemble]) -> list[Ensemble]:
+        """Return these edits of `ensembles`, less any values that the file has no place for."""
+        return list(ensembles)
 
     @abstractmethod
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:

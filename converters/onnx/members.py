@@ -9,6 +9,7 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.errors import UnsupportedModel
 from converters.onnx.features import Features
+from converters.onnx.graph import OPSET_5
 from converters.onnx.leaves import Leaves
 from converters.onnx.shape import Shape
 from converters.onnx.stored import Change, StoredTrees
@@ -55,6 +56,16 @@ class Member:
         step = edit.base - self.ensemble.base
         carrier = next((part for part in self.parts if part.leaves.takes_base), self.parts[0])
         return [step * (part is carrier) / part.factor for part in self.parts]
+
+    def storable(self, edit: Ensemble) -> Ensemble:
+        """An opset 5 leaf feeds one target. What it gives the others is 0 whatever the rows, and stays so."""
+        tabled = [part for part in self.parts if part.stored.operator.kind == OPSET_5]
+        if not tabled or edit.link.classifies or edit.value.shape[1] == 1 or edit is self.ensemble:
+            return edit
+        value = edit.value.copy()
+        for part in tabled:
+            value[part.nodes].flat[np.setdiff1d(np.arange(part.leaves.value.size), part.leaves.cells)] = 0
+        return replace(edit, value=value)
 
     def changes(self, edit: Ensemble) -> Iterator[tuple[StoredTrees, Change]]:
         own = self.ensemble

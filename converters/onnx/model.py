@@ -91,6 +91,9 @@ class OnnxModel(Model):
             found = self._run(agreement.tensors_to_check(self._layout), batch)
             agreement.check(self._layout, ensembles, self.features(batch), found)
 
+    def storable(self, ensembles: Sequence[Ensemble]) -> list[Ensemble]:
+        return [member.storable(edit) for member, edit in zip(self._layout.members, ensembles, strict=True)]
+
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
         rewrites = {
             stored.operator: stored.write(change)

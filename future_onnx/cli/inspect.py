@@ -28,6 +28,7 @@ def command(model: Path, as_json: bool) -> None:
         ("Format", found.format),
         ("Task", found.task),
         ("Classes", abridge(found.classes)),
+        ("Targets", f"{found.n_targets:,}" * (found.n_targets > 1)),
         ("Inputs", f"{inputs}: {abridge(named)}" if named else f"{inputs}, unnamed, so bound by order"),
         ("Trees", f"{found.n_trees:,}" + f" in {found.n_ensembles} ensembles" * (found.n_ensembles > 1)),
         ("Nodes", f"{found.n_nodes:,}"),

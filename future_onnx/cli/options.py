@@ -85,7 +85,9 @@ seed = click.option(
 )
 binding = together(
     click.option(
-        "--label", metavar="COLUMN", help="The labels.  [default: label, target, y, or the one left over]"
+        "--label",
+        metavar="COLUMN",
+        help="The labels, or A,B,... for several targets.  [default: label, target, y, or the one left over]",
     ),
     _columns("--features", "The model's columns in its order, if it names none."),
     _columns("--ignore", "Columns that are not features."),

@@ -12,7 +12,7 @@ import numpy as np
 
 from converters.ensemble import Floats
 from converters.model import Model
-from future_onnx.errors import BadData, BadUsage
+from future_onnx.errors import BadData
 from future_onnx.evidence.findings import (
     SMALLEST_GROUP,
     Check,
@@ -40,6 +40,7 @@ _AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either si
 _NO_HOLDOUT = "Utility and membership were not tested, since that needs rows the model never saw (--holdout)."
 _NO_RETRAINED = "Closeness to a retrained model, since none was given (audit --retrained)."
 _WHOLE_CLASS = "Utility on a class that the request seems to remove whole, which retraining loses too."
+_EACH_TARGET = "Each target alone. Figures are means over the targets, with errors in standard deviations."
 _NEVER_TESTED = (
     "Stronger attacks, such as shadow models or reading the trees. A pass speaks for this test alone.",
     "The risk to any one person. Every figure is an average over a group of rows.",
@@ -79,7 +80,7 @@ def assess(
     checks = (*filter(None, found.checks), *History.parse(candidate.history).check(gates))
     verdict, summary = _conclude(checks, audited=holdout is not None)
 
-    not_tested = list(found.not_tested)
+    not_tested = found.not_tested + [_EACH_TARGET] * (original.n_targets > 1)
     if len(forget) < SMALLEST_GROUP:
         not_tested.append(
             f"Figures on the forget rows are withheld, as there are fewer than {SMALLEST_GROUP}."
@@ -136,10 +137,6 @@ def _audit(
 ) -> _Findings:  # fmt: skip
     """Test the files as their own runtimes score them."""
     forget, holdout = forget.sample(_AUDIT_ROWS, seed), holdout.sample(_AUDIT_ROWS, seed)
-    if not original.classes and original.ensembles[0].n_outputs > 1:
-        raise BadUsage(
-            "A regressor with several targets cannot be audited. Export one model for each target."
-        )
     if holdout.labels is None or not len(holdout):
         raise BadData("The holdout needs rows with labels. Name the label column with --label.")
     if forget.labels is None and original.task == "regression":

@@ -6,7 +6,7 @@ import numpy as np
 
 from converters.ensemble import Floats
 from future_onnx.evidence.findings import SMALLEST_GROUP, Attack, Check, Membership, Verdict
-from future_onnx.evidence.predictions import Scored
+from future_onnx.evidence.predictions import Scored, spreads
 from future_onnx.evidence.statistics import TEST_LEVEL, Matching, Strata
 
 _N_TARGET_BANDS = 5
@@ -51,14 +51,20 @@ EXPLANATIONS: dict[str, tuple[Verdict, str]] = {
 
 
 def match(rows: Scored, n_forget: int) -> Matching:
-    """Match the first `n_forget` rows with the rest by class, or by band of the target."""
+    """Match the first `n_forget` rows with the rest by class, or by band of the target.
+
+    Several targets are banded by how unusual they are together, which is what makes a row hard to fit.
+    """
     is_forget = np.arange(len(rows)) < n_forget
     if rows.labels is None:
         return Matching(is_forget, np.zeros(len(rows), np.intp))
     if rows.classifies:
         return Matching(is_forget, rows.labels.astype(np.intp))
-    edges = np.quantile(rows.labels[~is_forget], np.arange(1, _N_TARGET_BANDS) / _N_TARGET_BANDS)
-    return Matching(is_forget, np.searchsorted(edges, rows.labels))
+    values = rows.labels
+    if values.ndim == 2:
+        values = np.linalg.norm((values - values.mean(axis=0)) / spreads(values), axis=1)
+    edges = np.quantile(values[~is_forget], np.arange(1, _N_TARGET_BANDS) / _N_TARGET_BANDS)
+    return Matching(is_forget, np.searchsorted(edges, values))
 
 
 def measure_membership(rows: Scored, matching: Matching, alike: bool) -> Membership | None:

@@ -14,10 +14,10 @@ from future_onnx.errors import BadUsage
 
 @dataclass(frozen=True, repr=False)
 class Scored:
-    """(rows, classes) probabilities or (rows, 1) values. These never leave the process."""
+    """(rows, classes) probabilities or (rows, targets) values. These never leave the process."""
 
     classifies: bool
-    labels: Floats | None  # (rows,)
+    labels: Floats | None  # (rows,) or (rows, targets)
     before: Floats
     after: Floats
     retrained: Floats | None = None
@@ -41,23 +41,34 @@ class Scored:
         return Scored(self.classifies, labels, self.before[keep], self.after[keep], retrained)
 
     def fit(self, predictions: Floats) -> Floats:
-        """Return (rows,) the probability of the label (unlabelled: of the top class), or minus the error."""
+        """Return (rows,) the probability of the label (unlabelled: of the top class), or minus the error.
+
+        Several targets have no common unit, so each one's error is taken in its labels' spread.
+        """
         if self.labels is None:
             return np.asarray(predictions.max(axis=1))
         if self.classifies:
             return predictions[np.arange(len(self)), self.labels.astype(np.intp)]
+        if self.labels.ndim == 2:
+            return np.asarray(-np.abs((predictions - self.labels) / spreads(self.labels)).mean(axis=1))
         return -np.abs(predictions[:, 0] - self.labels)
 
     def distances(self, first: Floats, second: Floats) -> Floats:
         """Return (rows,) distances on a scale where a certain class turning into another is 1.
 
         For regression, 1 is twice the spread of the original's values, as it is for an even 0/1 label.
+        Each target has its own scale, and their squares are averaged.
         """
-        length = np.linalg.norm(first - second, axis=1)
-        return np.asarray(length / (np.sqrt(2) if self.classifies else 2 * self.before.std() or 1.0))
+        unit = np.sqrt(2) if self.classifies else spreads(2 * self.before) * np.sqrt(first.shape[1])
+        return np.asarray(np.linalg.norm((first - second) / unit, axis=1))
 
     def movement(self, first: Floats, second: Floats) -> float:
         return float(np.sqrt(np.square(self.distances(first, second)).mean()))
+
+
+def spreads(values: Floats) -> Floats:
+    """Return the standard deviation of each of (rows, targets) columns, or 1 for a constant one."""
+    return np.where((values != values[:1]).any(axis=0), values.std(axis=0), 1.0)
 
 
 def by_runtime(model: Model, columns: Columns, original: Model, forgotten: Floats | None) -> Floats:

@@ -22,7 +22,7 @@ _FEWEST_TO_JUDGE = 30  # below this the intervals cannot be trusted
 
 def measure_others(rows: Scored, basis: Basis, cutoff: float, whole_classes: Strata) -> Others | None:
     """Leave out what must change, as it would on retraining, because a whole class was removed."""
-    if rows.labels is not None:
+    if rows.classifies and rows.labels is not None:
         rows = rows.where(~np.isin(rows.labels, whole_classes))
     if len(rows) < SMALLEST_GROUP:
         return None
@@ -41,9 +41,11 @@ def compare(rows: Scored, before: Floats, after: Floats, cutoff: float) -> Score
     if labels is None:
         return None
     if not rows.classifies:
-        if not labels.var():
+        labels = labels.reshape(len(rows), -1)
+        if not (varies := np.ptp(labels, axis=0) > 0).any():
             return None
-        old, new = (1 - np.square(values[:, 0] - labels) / labels.var() for values in (before, after))
+        squares = (np.square(values - labels)[:, varies] for values in (before, after))
+        old, new = (1 - (square / labels.var(axis=0)[varies]).mean(axis=1) for square in squares)
         return Score("r2", float(old.mean()), float(new.mean()), mean_of(old - new))
     if before.shape[1] == 2 and min((labels == 0).sum(), (labels == 1).sum()) >= SMALLEST_GROUP:
         return _compare_aucs(labels, before[:, 1], after[:, 1])

@@ -95,6 +95,11 @@ def _open_comparable(source: ModelSource, original: Model, role: str) -> Model:
         raise type(error)(f"The {role} model: {error}") from None
     if bool(model.classes) != bool(original.classes):
         raise BadUsage(f"The {role} model's task is {model.task}, and the original's is {original.task}.")
+    if model.n_targets != original.n_targets:
+        raise BadUsage(
+            f"The number of targets is {model.n_targets} in the {role} model, and {original.n_targets} in "
+            "the original. Export both with the same targets."
+        )
     # A file that declares no width lists its columns only as far as the last that its trees read.
     n_inputs, n_given = len(model.inputs), len(original.inputs)
     same_width = n_inputs == n_given or (model.open_width and n_inputs < n_given)

@@ -103,7 +103,7 @@ def _unlearn_each(
         unlearn(e, forget, retain, options, partial(report, i)) for i, e in enumerate(model.ensembles)
     ]
     least = min(outcomes, key=lambda outcome: ("none", "sample", "all").index(outcome.knowledge))
-    return [outcome.ensemble for outcome in outcomes], least.knowledge, least.anchors
+    return model.storable([outcome.ensemble for outcome in outcomes]), least.knowledge, least.anchors
 
 
 def _reload(patched: bytes, edited: list[Ensemble], checked: Columns) -> Model:

@@ -34,6 +34,7 @@ class Inspection:
     format: str
     task: Task
     classes: tuple[int | str, ...]
+    n_targets: int  # label columns that rows must have
     inputs: tuple[Column, ...]
     open_width: bool  # the file declares no width, so rows may have further columns
     n_ensembles: int
@@ -66,6 +67,7 @@ def inspect(model: ModelSource) -> Inspection:
         format=loaded.format,
         task=loaded.task,
         classes=loaded.classes,
+        n_targets=loaded.n_targets,
         inputs=tuple(Column(column.name, column.kind) for column in loaded.inputs if column.used),
         open_width=loaded.open_width,
         n_ensembles=len(ensembles),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Predictions:
     """One prediction for each row, in order."""
 
-    scores: Floats = field(repr=False)  # (rows, classes) probabilities or (rows, 1) values
+    scores: Floats = field(repr=False)  # (rows, classes) probabilities or (rows, targets) values
     labels: NDArray[Any] | None = field(repr=False)  # (rows,) of `classes`; None for regression
     classes: tuple[int | str, ...]
     binding: Binding
@@ -46,7 +46,8 @@ class Predictions:
             single = self.scores.astype(np.float32)
         scores = single if np.array_equal(single, self.scores) else self.scores
         if self.labels is None:
-            return pl.DataFrame({"prediction": scores[:, 0]}).write_csv()
+            names = [f"prediction_{at + 1}" for at in range(scores.shape[1])]
+            return pl.DataFrame(scores, names if len(names) > 1 else ["prediction"], orient="row").write_csv()
         cells = {str(name): as_cell(str(name)) for name in self.classes}
         labels = pl.Series(self.labels.astype(str)).replace(cells)
         columns = dict(zip((as_cell(f"probability_{name}") for name in cells), scores.T, strict=True))

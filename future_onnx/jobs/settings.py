@@ -69,7 +69,7 @@ def _check(name: str, value: Any, hint: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if get_origin(hint) is Literal:
         is_valid, wanted = value in get_args(hint), " or ".join(get_args(hint))
-    elif get_origin(hint) is tuple:
+    elif get_origin(hint) is tuple or (name == "label" and not isinstance(value, str)):
         names = [value] if isinstance(value, str) or not np.iterable(value) else value
         return tuple(map(str, names))
     elif hint is bool:

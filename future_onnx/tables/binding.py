@@ -26,23 +26,24 @@ class Roles:
 
     table: Table
     inputs: tuple[int | None, ...]  # one for each of the model's; None where the model does not use it
-    label: int | None
+    labels: tuple[int, ...]  # one for each target, or none
     id: int | None
     by: Literal["name", "order"]
 
     def describe(self) -> Binding:
-        title, taken = self.table.title, {*self.inputs, self.label, self.id}
+        title, taken = self.table.title, {*self.inputs, *self.labels, self.id}
         return Binding(
             columns=tuple(title(column) for column in self.inputs if column is not None),
-            label="y" if self.table.labels else None if self.label is None else title(self.label),
+            label="y" if self.table.labels else ", ".join(map(title, self.labels)) or None,
             by=self.by,
             id_column=None if self.id is None else title(self.id),
             ignored=tuple(title(column) for column in range(self.table.width) if column not in taken),
         )
 
 
-def expected_names(options: TableOptions, inputs: Sequence[Input] = ()) -> Expected:
-    names = [*LABEL_NAMES, options.label, options.id_column, *options.features, *options.ignore]
+def expected_names(options: TableOptions, inputs: Sequence[Input] = (), n_targets: int = 1) -> Expected:
+    labels = options.label_names(n_targets)
+    names = [*LABEL_NAMES, *labels, options.id_column, *options.features, *options.ignore]
     keys = {name_key(name) for name in names + [spec.name for spec in inputs] if name}
     return Expected(lambda name: name_key(name) in keys and not name.isdecimal())
 
@@ -52,16 +53,32 @@ def bind(model: Model, tables: Sequence[Table], options: TableOptions) -> list[R
     _check_options(model, tables, options)
     bound, leader = [], None
     for table in tables:
-        roles = _follow(leader, table, options) if leader and table.names else _lead(model, table, options)
+        roles = (
+            _follow(model, leader, table, options) if leader and table.names else _lead(model, table, options)
+        )
         leader = leader or (roles if table.names else None)
         bound.append(roles)
     return bound
 
 
+def labels_wanted(model: Model) -> str:
+    if model.n_targets == 1:
+        return "The model has one target, so the label must be one value for each row."
+    return (
+        f"The model predicts {model.n_targets} targets. Name one label column for each, in the model's "
+        "order, with --label A,B,... In Python, pass a list as label, or (X, y) with a 2-D y."
+    )
+
+
 def _check_options(model: Model, tables: Sequence[Table], options: TableOptions) -> None:
     is_paired = any(table.labels for table in tables)
+    labels = options.label_names(model.n_targets)
+    if labels and len(labels) != model.n_targets:
+        raise BadUsage(f"--label names {len(labels)} column{'s' * (len(labels) > 1)}. {labels_wanted(model)}")
+    if len(set(labels)) < len(labels):
+        raise BadUsage("--label names a column twice.")
     named = {
-        "--label": [options.label] if options.label and not is_paired else [],
+        "--label": () if is_paired else labels,
         "--id-column": [options.id_column] if options.id_column else [],
         "--features": options.features,
         "--ignore": options.ignore,
@@ -72,7 +89,7 @@ def _check_options(model: Model, tables: Sequence[Table], options: TableOptions)
                 raise BadData(f"{flag} names {name}, which is not a column. {_list_columns(tables[0])}")
     if len(set(options.features)) < len(options.features):
         raise BadUsage("--features names a column twice.")
-    if both := set(options.features) & {options.label, *options.ignore}:
+    if both := set(options.features) & {*labels, *options.ignore}:
         raise BadUsage(f"--features names {min(map(str, both))}, and so does --label or --ignore.")
     n_given, n_inputs = len(options.features), len(model.inputs)
     if n_given and n_given != n_inputs and not (model.open_width and n_given > n_inputs):
@@ -83,29 +100,29 @@ def _lead(model: Model, table: Table, options: TableOptions) -> Roles:
     """Bind a table from the model and the options alone."""
     inputs = _named_inputs(model, table, options)
     unnamed = [at for at in range(len(model.inputs)) if at not in inputs]
-    label, id_column = _find(table, options.label), _find(table, options.id_column)
-    taken = {label, id_column, *(table.find(name) for name in options.ignore), *inputs.values()}
+    labels, id_column = _named_labels(model, table, options), _find(table, options.id_column)
+    taken = {*labels, id_column, *(table.find(name) for name in options.ignore), *inputs.values()}
     free = [column for column in range(table.width) if column not in taken]
-    if label is None and not table.labels:
-        label = _customary_label(table, free)
-        free = [column for column in free if column != label]
+    if not labels and not table.labels:
+        labels = _customary_label(table, free)
+        free = [column for column in free if column not in labels]
 
-    seeks_label = label is None and not table.labels and not (options.label and table.names)
+    seeks_label = not labels and not table.labels and not (options.label and table.names)
     spare = _spare(model, table, free, unnamed, seeks_label)
     free = [column for column in free if column not in spare]
     ids = [column for column in spare if table.names and is_id_name(table.names[column])]
     if id_column is None and len(ids) == 1:
         id_column = ids[0]
     if seeks_label and len(free) == len(unnamed) + 1:
-        label = free.pop()
+        labels = (free.pop(),)
     if len(free) < len(unnamed) or (unnamed and len(free) > len(unnamed) and not model.open_width):
-        raise BadData(_miscount(table, len(free), len(unnamed), label))
-    if label is not None and label in inputs.values():
-        raise BadUsage(f"--label names {table.title(label)}, which is one of the model's inputs.")
+        raise BadData(_miscount(table, len(free), len(unnamed), labels))
+    if both := set(labels).intersection(inputs.values()):
+        raise BadUsage(f"--label names {table.title(min(both))}, which is one of the model's inputs.")
 
     inputs |= zip(unnamed, free, strict=False)
     columns = tuple(inputs[at] if spec.used else None for at, spec in enumerate(model.inputs))
-    return Roles(table, columns, label, id_column, "order" if unnamed or not table.names else "name")
+    return Roles(table, columns, labels, id_column, "order" if unnamed or not table.names else "name")
 
 
 def _named_inputs(model: Model, table: Table, options: TableOptions) -> dict[int, int | None]:
@@ -123,7 +140,7 @@ def _named_inputs(model: Model, table: Table, options: TableOptions) -> dict[int
     return inputs
 
 
-def _follow(leader: Roles, table: Table, options: TableOptions) -> Roles:
+def _follow(model: Model, leader: Roles, table: Table, options: TableOptions) -> Roles:
     """Bind a table by the names that another one's columns have."""
     names = leader.table.names or ()
     if table.names == names and bool(table.labels) == bool(leader.table.labels):
@@ -141,21 +158,29 @@ def _follow(leader: Roles, table: Table, options: TableOptions) -> Roles:
             f"{table.flag} lacks {_some(absent)}, which {leader.table.flag} has. {_list_columns(table)}"
         )
     taken = {*inputs, *(table.find(name) for name in options.ignore)}
-    label = _find(table, options.label) if options.label else counterpart(leader.label)
-    if label is None and not options.label:
-        label = _customary_label(table, [column for column in range(table.width) if column not in taken])
+    labels = _named_labels(model, table, options)
+    if not options.label:
+        labels = tuple(column for column in map(counterpart, leader.labels) if column is not None)
+        labels = labels or _customary_label(
+            table, [column for column in range(table.width) if column not in taken]
+        )
     id_column = _find(table, options.id_column) if options.id_column else counterpart(leader.id)
-    return Roles(table, inputs, label, id_column, leader.by)
+    return Roles(table, inputs, labels, id_column, leader.by)
 
 
 def _find(table: Table, name: str | None) -> int | None:
     return table.find(name) if name else None
 
 
-def _customary_label(table: Table, free: list[int]) -> int | None:
+def _named_labels(model: Model, table: Table, options: TableOptions) -> tuple[int, ...]:
+    found = map(table.find, options.label_names(model.n_targets))
+    return tuple(column for column in found if column is not None)
+
+
+def _customary_label(table: Table, free: list[int]) -> tuple[int, ...]:
     # Beside an x, y is a coordinate.
     names = LABEL_NAMES if table.find("x") is None else LABEL_NAMES[:-1]
-    return next((column for column in map(table.find, names) if column in free), None)
+    return next(((column,) for column in map(table.find, names) if column is not None and column in free), ())
 
 
 def _spare(model: Model, table: Table, free: list[int], unnamed: list[int], seeks_label: bool) -> set[int]:
@@ -192,8 +217,8 @@ def _has_no_number(cells: Cells) -> bool:
     return not holds_numbers(cells) and all(is_word(text) or not text for text in set(as_text(cells)))
 
 
-def _miscount(table: Table, n_free: int, n_wanted: int, label: int | None) -> str:
-    beside = "" if label is None else f" beside {table.title(label)}"
+def _miscount(table: Table, n_free: int, n_wanted: int, labels: Sequence[int]) -> str:
+    beside = f" beside {_some([table.title(column) for column in labels])}" if labels else ""
     if n_free > n_wanted:
         remedy = (
             "Say which are not inputs with --label, --id-column and --ignore, or list them with --features."

@@ -25,7 +25,7 @@ class BoundTable:
 
     model: Model
     roles: Roles
-    labels: Floats | None  # (rows,)
+    labels: Floats | None  # (rows,) or (rows, targets)
     max_rows: int
 
     @property

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from converters.ensemble import Floats
 from converters.model import Model
 from future_onnx.errors import BadData
-from future_onnx.tables.binding import Roles
+from future_onnx.tables.binding import Roles, labels_wanted
 from future_onnx.tables.sources.cells import as_series, holds_numbers, read_columns
 from future_onnx.tables.sources.spelling import MISSING, TRUTH
 from future_onnx.tables.sources.table import Table
@@ -27,7 +27,7 @@ Meaning = float | str
 class Labels:
     """The labels of several tables, which share one mapping."""
 
-    values: list[Floats | None]  # (rows,) for each table
+    values: list[Floats | None]  # (rows,) or (rows, targets) for each table
     by_sorting: bool = False  # the file names no classes, so the labels were numbered in sorted order
 
 
@@ -42,14 +42,12 @@ class _Spellings:
 
 
 def read_labels(model: Model, tables: Sequence[Roles]) -> Labels:
-    sources = [
-        (roles.table.labels, 0) if roles.table.labels else (roles.table, roles.label) for roles in tables
-    ]
+    sources = [_source(model, roles) for roles in tables]
     if not model.classes:
-        return Labels([None if column is None else _values(table, column) for table, column in sources])
+        return Labels([_values(table, columns) if columns else None for table, columns in sources])
 
     found = [
-        None if column is None else _spellings(table, column, len(model.classes)) for table, column in sources
+        _spellings(table, columns[0], len(model.classes)) if columns else None for table, columns in sources
     ]
     texts = {text for spellings in found if spellings for text in spellings.texts}
     positions = _match(texts, model.classes)
@@ -62,13 +60,23 @@ def read_labels(model: Model, tables: Sequence[Roles]) -> Labels:
     )
 
 
-def _values(table: Table, column: int) -> Floats | None:
-    values: Floats = read_columns(table, [column], ["float"])[0]
+def _source(model: Model, roles: Roles) -> tuple[Table, Sequence[int]]:
+    """Return where the labels are: in one column for each target, or in none."""
+    paired = roles.table.labels
+    table, columns = (paired, range(paired.width)) if paired else (roles.table, roles.labels)
+    if (n := len(columns)) not in (0, model.n_targets):
+        raise BadData(f"{table.flag} has {n} label column{'s' * (n > 1)}. {labels_wanted(model)}")
+    return table, columns
+
+
+def _values(table: Table, columns: Sequence[int]) -> Floats | None:
+    values: Floats = np.column_stack(read_columns(table, columns, ["float"] * len(columns)))
     if len(values) and np.isnan(values).all():
         return None
     if not (is_finite := np.isfinite(values)).all():
-        raise table.fault(column, int(is_finite.argmin()), f"is empty or infinite. {_REMEDY}")
-    return values
+        row, target = divmod(int(is_finite.argmin()), len(columns))
+        raise table.fault(columns[target], row, f"is empty or infinite. {_REMEDY}")
+    return values if len(columns) > 1 else values[:, 0]
 
 
 def _spellings(table: Table, column: int, n_classes: int) -> _Spellings | None:

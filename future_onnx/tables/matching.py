@@ -39,7 +39,7 @@ def find_copies(wanted: Rows, bound: BoundTable) -> Copies:
     """Compare a few columns at a time, so that a long table is soon narrowed to a few candidates."""
     ours, theirs = np.zeros(len(wanted), np.uint64), np.zeros(bound.table.n_rows, np.uint64)
     if wanted.labels is not None and bound.labels is not None:
-        ours, theirs = mix(ours, [wanted.labels]), mix(theirs, [bound.labels])
+        ours, theirs = mix(ours, np.atleast_2d(wanted.labels.T)), mix(theirs, np.atleast_2d(bound.labels.T))
     rows, inputs = None, list(range(len(wanted.columns)))
     while rows is None or (inputs and len(rows)):
         n_now = max(1, _CELLS_AT_ONCE // max(1, len(theirs)))
@@ -52,7 +52,7 @@ def find_copies(wanted: Rows, bound: BoundTable) -> Copies:
 
 
 def fingerprints(rows: Rows, with_labels: bool) -> Prints:
-    labels = [rows.labels] if with_labels and rows.labels is not None else []
+    labels = list(np.atleast_2d(rows.labels.T)) if with_labels and rows.labels is not None else []
     return mix(np.zeros(len(rows), np.uint64), [*labels, *rows.columns])
 
 

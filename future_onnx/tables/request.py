@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from converters.model import Model
 from future_onnx.errors import BadData, BadUsage
-from future_onnx.tables.binding import Roles, bind, expected_names
+from future_onnx.tables.binding import Roles, bind, expected_names, labels_wanted
 from future_onnx.tables.bound import BoundTable
 from future_onnx.tables.fit.verdict import Verdict, judge
 from future_onnx.tables.ids import read_ids
@@ -30,8 +30,11 @@ def read_request(
     sources = {flag: source for flag, source in given.items() if source is not None}
     _check_usage(sources if forget_ids is None else sources | {"--forget-ids": forget_ids})
 
-    expected = expected_names(options, model.inputs)
-    roles = bind(model, [open_table(source, flag, expected) for flag, source in sources.items()], options)
+    expected = expected_names(options, model.inputs, model.n_targets)
+    tables = [open_table(source, flag, expected) for flag, source in sources.items()]
+    if model.n_targets > 1 and not options.label and not any(table.labels for table in tables):
+        raise BadUsage(labels_wanted(model))  # Their order cannot be guessed.
+    roles = bind(model, tables, options)
     labels = read_labels(model, roles)
     bound = {
         flag: BoundTable(model, table, values, options.max_rows)
@@ -71,7 +74,8 @@ def read_request(
 
 def read_rows(model: Model, source: Source, options: TableOptions = _DEFAULTS) -> tuple[Rows, Binding]:
     """Read all rows of one table, in order. Unusable labels are dropped, and a misfit is only reported."""
-    [roles] = bind(model, [open_table(source, "ROWS", expected_names(options, model.inputs))], options)
+    expected = expected_names(options, model.inputs, model.n_targets)
+    [roles] = bind(model, [open_table(source, "ROWS", expected)], options)
     labels = Labels([None])
     with suppress(BadData):
         labels = read_labels(model, [roles])

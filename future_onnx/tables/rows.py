@@ -18,7 +18,7 @@ class Rows:
 
     model: Model = field(repr=False)
     columns: Columns = field(repr=False)  # one (rows,) array for each of `model.inputs`
-    labels: Floats | None = field(repr=False)  # (rows,) positions in `model.classes`, or values
+    labels: Floats | None = field(repr=False)  # (rows,) class positions or values; or (rows, targets)
     n_total: int  # the number of rows that these are a uniform sample of
 
     def __len__(self) -> int:

@@ -10,10 +10,9 @@ import onnxruntime
 import pandas as pd
 import pytest
 import treelite
-from sklearn.tree import DecisionTreeRegressor
 
 from tests.cli.running import ROWS, error_code, run, run_json
-from tests.zoo import export, make_rows, names, specimen
+from tests.zoo import names, specimen
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -54,12 +53,6 @@ def test_inspect_refuses_what_forget_refuses():
 def test_audit_says_which_model_it_cannot_read():
     command = "audit model.onnx model.onnx --retrained train.csv --forget forget.csv --holdout holdout.csv"
     assert "The retrained model: " in run(command, 2).stderr
-
-
-def test_inspect_refuses_several_targets():
-    X, y = make_rows("regression", 50)
-    Path("two.onnx").write_bytes(export(DecisionTreeRegressor().fit(X, np.c_[y, -y]), X.shape[1], "onnx"))
-    assert "several targets" in run("inspect two.onnx", 2).stderr
 
 
 def test_predict_prints_what_each_runtime_returns():

@@ -11,6 +11,7 @@ from future_onnx.tables.rows import Rows
 _STAGES = (128, 2_000)  # most models show their skill on the first few rows
 _FEWEST_PER_CLASS = 3
 _WEAKEST_USEFUL_AUC = 0.6
+_MOST_TARGETS = 30  # that are checked
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,29 @@ class Skill:
 
 
 def measure_skill(rows: Rows, needs_classes: bool) -> Skill | None:
-    """Return None without labels, or without a few rows in each of two classes."""
+    """Return the weakest target's. None without labels, or without a few rows in each of two classes."""
     if rows.labels is None or not len(rows):
         return None
-    groups = (rows.labels if rows.model.classes else rows.labels > np.median(rows.labels)).astype(np.intp)
+    targets = enumerate(np.atleast_2d(rows.labels.T)[:_MOST_TARGETS])
+    skills = filter(None, (_measure_target(rows, at, labels, needs_classes) for at, labels in targets))
+    return min(skills, key=lambda skill: (not skill.is_ruled_out, skill.is_shown), default=None)
+
+
+def are_targets_shuffled(rows: Rows) -> bool:
+    """Whether two label columns lie far nearer to another target's predictions than to their own.
+
+    Ranks cannot show this for targets that rise together.
+    """
+    rows = rows.sample(_STAGES[0])
+    if rows.labels is None or rows.model.n_targets == 1 or not len(rows):
+        return False
+    labels, values = rows.labels[:, :_MOST_TARGETS], _predict(rows)[:, :_MOST_TARGETS]
+    errors = np.abs(labels[:, :, None] - values[:, None, :]).mean(axis=0)
+    return bool(np.count_nonzero(2 * errors.min(axis=1) < errors.diagonal()) >= 2)
+
+
+def _measure_target(rows: Rows, target: int, labels: Floats, needs_classes: bool) -> Skill | None:
+    groups = (labels if rows.model.classes else labels > np.median(labels)).astype(np.intp)
     counts = np.bincount(groups)
     if np.count_nonzero(counts >= _FEWEST_PER_CLASS) < 2:
         return None
@@ -48,7 +68,8 @@ def measure_skill(rows: Rows, needs_classes: bool) -> Skill | None:
     for n in _STAGES[needs_classes:]:
         steps = (np.arange(n) + 0.5) * weights[-1] / n
         picked = np.arange(len(rows)) if len(rows) <= n else np.unique(np.searchsorted(weights, steps))
-        skill = _skill(_predict(rows.take(picked)), groups[picked])
+        scores = _predict(rows.take(picked))
+        skill = _skill(scores if rows.model.classes else scores[:, [target]] * [-1, 1], groups[picked])
         if len(rows) <= n or (skill and skill.is_shown):
             break
     return skill
@@ -66,17 +87,18 @@ def is_worse_swapped(rows: Rows, first: int, second: int) -> bool:
     if rows.model.classes:
         swapped, given = scores[:, np.arange(len(rows)), rows.labels.astype(np.intp)]
     else:
-        swapped, given = -np.abs(scores[:, :, 1] - rows.labels)
+        errors = np.abs(scores - rows.labels.reshape(len(rows), -1))
+        swapped, given = -(errors / errors.mean(axis=(0, 1)).clip(1e-300)).mean(axis=2)  # free of units
     gain = swapped - given
     return bool(gain.mean() + gain.std() / np.sqrt(len(rows)) <= 0)
 
 
 def _predict(rows: Rows) -> Floats:
-    """Return (rows, groups) scores that rise with each group's likelihood."""
+    """Return (rows, classes) probabilities or (rows, targets) values."""
     from converters.routing import predict
 
     scores: Floats = np.mean([predict(ensemble, rows.features) for ensemble in rows.model.ensembles], axis=0)
-    return scores if rows.model.classes else np.hstack([-scores, scores])
+    return scores
 
 
 def _skill(scores: Floats, groups: NDArray[np.intp]) -> Skill | None:

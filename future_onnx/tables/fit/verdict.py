@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from future_onnx.tables.fit.ranges import Finding, RangeCheck, unknown_categories
-from future_onnx.tables.fit.skill import measure_skill
+from future_onnx.tables.fit.skill import are_targets_shuffled, measure_skill
 from future_onnx.tables.rows import Rows
 
 _CHECKED_ROWS = 1_000
@@ -32,6 +32,9 @@ def judge(
 
     tables = [rows for rows in (retain, holdout, forget) if rows is not None]
     rows = max(tables, key=lambda rows: (rows.labels is not None, min(len(rows), _FEWEST_ORDINARY)))
+    if are_targets_shuffled(rows):
+        status: Literal["misfit", "doubtful"] = "misfit" if len(rows) >= _FEWEST_TO_VERIFY else "doubtful"
+        return Verdict(status, "the label columns fit its targets in another order")
     skill = measure_skill(rows, needs_classes=labels_by_sorting)
     if skill and labels_by_sorting and not skill.classes_agree:
         return Verdict(
@@ -40,8 +43,9 @@ def judge(
     if skill and skill.is_ruled_out:
         # Forget rows may be mislabelled, or have been forgotten before.
         is_excused = rows is forget and (skill.is_reversed or bool(rows.model.history))
+        labels = "the labels" if rows.model.n_targets == 1 else "one of the targets"
         problem = (
-            f"it predicts the labels no better than chance (AUC {skill.auc:.2f}), "
+            f"it predicts {labels} no better than chance (AUC {skill.auc:.2f}), "
             "as with wrong columns or a faulty export"
         )
         return Verdict("doubtful" if is_excused else "misfit", problem)

@@ -28,7 +28,7 @@ def open_table(source: Source, flag: str, expected: Expected) -> Table:
     if isinstance(source, tuple) and len(source) == 2:
         table = open_table(source[0], flag, expected)
         if source[1] is not None:
-            table.labels = ArrayTable(flag, [flat_array(source[1], f"{flag}: y")], ["y"])
+            table.labels = _from_y(source[1], flag)
             if table.labels.n_rows != table.n_rows:
                 raise BadData(f"{flag}: X has {table.n_rows} rows, and y has {table.labels.n_rows}.")
         return table
@@ -57,6 +57,13 @@ def flat_array(values: Any, flag: str) -> NDArray[Any]:
     if array.ndim != 1:
         raise BadData(f"{flag} must be one value for each row.")
     return array
+
+
+def _from_y(y: Any, flag: str) -> Table:
+    matrix = np.asarray(y, object if isinstance(y, list) else None)
+    if matrix.ndim == 2 and matrix.shape[1] > 1:
+        return ArrayTable(flag, list(matrix.T), [f"y[:, {at}]" for at in range(matrix.shape[1])])
+    return ArrayTable(flag, [flat_array(y, f"{flag}: y")], ["y"])
 
 
 def _is_pandas(source: object) -> bool:
