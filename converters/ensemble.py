@@ -41,7 +41,8 @@ class Link(StrEnum):
         if self is Link.EXP:
             return np.exp(scores)
         if self is Link.LOGISTIC:
-            return np.reciprocal(1 + np.exp(np.minimum(-scores, 80)))
+            odds_against: Floats = np.exp(np.minimum(-scores, 80))
+            return 1 / (1 + odds_against)
         if self is Link.SOFTMAX:
             odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)

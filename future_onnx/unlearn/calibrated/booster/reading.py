@@ -13,8 +13,8 @@ from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.recipe import is_symmetric
 from future_onnx.unlearn.calibrated.sweeps import sum_down
 
-_GAIN = 1.82  # residuals that earlier trees have fitted vary less than their size suggests
-_FIRST_GAIN = 1.2  # the same where there are no earlier trees
+# Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
+_FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
 # With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
 _BLIND_GAIN = (200, 500), (1.6, 1.2)
 _CAUTION = 0.87  # a regressor pays for overshoot in everyone's error, so a rough estimate aims short
@@ -36,7 +36,8 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     unseen = training.unseen_curvature(n_trained)
     splits, z2 = training.score_splits(unseen)
     noise_share = 1 / np.sqrt(1 + (z2 / (4.4 + 0.45 * chance_z2)) ** 2)
-    search = (_GAIN if len(training.booster.rounds) > 1 else _FIRST_GAIN) * z2 * noise_share
+    gain = _GAIN - (_GAIN - _FIRST_GAIN) * np.exp(-training.booster.round_of / _WARM_UP)
+    search = gain[e.tree, None] * z2 * noise_share
     influence = _own_pull(training, training.newton.rate * sum_down(e, search * splits.leverage))
     if len(training.booster.rounds) > 1:
         influence *= share_that_lasts(training, splits, search, influence, n_trained)
