@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar, cast
@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 200_000
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
@@ -62,6 +63,19 @@ def in_parallel(
     function(*first, *arguments)
     for future in running:
         future.result()
+
+
+def in_background(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start work that releases the interpreter lock, and return a function that waits for it.
+
+    Under a limit of one thread, the work runs when it is waited for.
+    """
+    if n_threads() == 1:
+        return work
+    pool = ThreadPoolExecutor(1)
+    running = pool.submit(copy_context().run, work)  # The context carries the thread limit.
+    pool.shutdown(wait=False)
+    return running.result
 
 
 @cache

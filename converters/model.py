@@ -76,6 +76,10 @@ class Model(ABC):
     def verify(self, columns: Columns, ensembles: Sequence[Ensemble] | None = None) -> None:
         """Raise RuntimeMismatch unless `ensembles` (by default our own) score as the runtime does."""
 
+    @abstractmethod
+    def release_runtime(self) -> None:
+        """Free the runtime's copy of the model, many times the file's size. It loads again if needed."""
+
     def storable(self, ensembles: Sequence[Ensemble]) -> list[Ensemble]:
         """Return these edits of `ensembles`, less any values that the file has no place for."""
         return list(ensembles)

@@ -11,8 +11,7 @@ Tests = tuple[NDArray[np.uint8], Floats, Flags, Indices, Floats]
 
 _MEMBER, _TRUNCATED = Split.MEMBER.value, Split.TRUNCATED_MEMBER.value
 _CELLS_PER_BATCH = 1 << 24
-_BLOCK = 256  # rows that descend a tree together, few enough to stay in cache
-_STRETCH = 16 * _BLOCK  # rows that pass every tree before the next are read
+_BLOCK = 128  # rows that descend a tree together, few enough to stay in cache
 
 
 def tests_of(ensemble: Ensemble) -> Tests:
@@ -31,8 +30,10 @@ def route(ensemble: Ensemble, rows: Floats) -> Indices:
     tests = tests_of(e) if len(e.categories) or np.isnan(rows).any() else None
     # Unsigned indices spare the kernel a test for wrap-around on every access.
     shape = e.roots.view(np.uint32), e.steps.view(np.uint32), e.feature.view(np.uint32), e.is_leaf, e.cut
+    # Rows that pass every tree before the next are read: few keep rows in cache, many keep a tree there.
+    stretch = _BLOCK * int(np.clip(e.n_nodes // (200 * len(e.offsets)), 1, 64))
     scratch = np.empty((2, e.n_trees, _BLOCK), np.uint32)
-    in_parallel(_route, e.n_trees, *shape, tests, rows, scratch[0], scratch[1], leaves, work=8 * leaves.size)
+    in_parallel(_route, e.n_trees, *shape, tests, rows, stretch, *scratch, leaves, work=8 * leaves.size)
     return leaves
 
 
@@ -87,13 +88,13 @@ def goes_left(tests: Tests, node: int, x: float) -> bool:
 @kernel
 def _route(
     start: int, stop: int, roots: Indices, steps: Indices, feature: Indices, is_leaf: Flags, cut: Floats,
-    tests: Tests | None, rows: Floats, nodes: Indices, members: Indices, leaves: Indices,
+    tests: Tests | None, rows: Floats, stretch: int, nodes: Indices, members: Indices, leaves: Indices,
 ) -> None:  # fmt: skip
     # A block of rows takes one step at a time. Their steps neither branch nor depend on each other, so the
     # processor overlaps them: about five times as fast as following one row at a time to its leaf.
-    for first in range(0, len(rows), _STRETCH):
+    for first in range(0, len(rows), stretch):
         for tree in range(start, stop):
-            for block in range(first, min(first + _STRETCH, len(rows)), _BLOCK):
+            for block in range(first, min(first + stretch, len(rows)), _BLOCK):
                 size = min(_BLOCK, len(rows) - block)
                 for i in range(size):
                     nodes[start, i], members[start, i] = roots[tree], block + i

@@ -94,6 +94,9 @@ class OnnxModel(Model):
     def storable(self, ensembles: Sequence[Ensemble]) -> list[Ensemble]:
         return [member.storable(edit) for member, edit in zip(self._layout.members, ensembles, strict=True)]
 
+    def release_runtime(self) -> None:
+        self._whole.close()
+
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
         rewrites = {
             stored.operator: stored.write(change)

@@ -43,6 +43,9 @@ class Session:
             cause = str(error).rsplit(" : ", 1)[-1].strip()[-300:]  # C++ signatures come first.
             raise BadModel(f"onnxruntime cannot load the model ({cause}). Export it again.") from None
 
+    def close(self) -> None:
+        vars(self).pop("_session", None)
+
     def run(self, outputs: Sequence[str], matrices: dict[str, Array]) -> dict[str, Array]:
         """Return each output as (rows, columns), given at least one row of each input."""
         names = list(dict.fromkeys(outputs))

@@ -91,6 +91,9 @@ class TreeliteModel(Model):
             expected = e.link.predict(theirs[few])
         _compare(expected, self._predict(rows[few]), 1e-4 * (np.abs(expected) + e.link.classifies) + 1e-37)
 
+    def release_runtime(self) -> None:
+        vars(self).pop("_runtime", None)
+
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
         (edited,) = ensembles
         if history in (None, self.history) and not is_edit(self.ensembles[0], edited):

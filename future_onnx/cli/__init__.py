@@ -12,6 +12,7 @@ import click
 
 from future_onnx.cli import audit, convert, fleet, forget, inspect, predict
 from future_onnx.cli.failures import Program, Terminated
+from future_onnx.cli.heap import reuse_memory
 
 
 @click.group(
@@ -29,6 +30,7 @@ def program() -> None:
 def main() -> NoReturn:
     """Run the program in a process of its own."""
     signal.signal(signal.SIGTERM, _terminate)
+    reuse_memory()
     gc.set_threshold(200_000)  # Imports allocate many objects and free none.
     if isinstance(sys.stdout, TextIOWrapper):  # A name that the locale cannot spell must not end the run.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -10,13 +10,13 @@ import numpy as np
 
 from converters import load
 from converters.ensemble import Ensemble, Floats
-from converters.kernels import thread_limit
+from converters.kernels import in_background, thread_limit
 from converters.model import Columns, Model
 from future_onnx.deploy import Deployment, open_model
 from future_onnx.evidence import History, assess, count_edits
 from future_onnx.jobs.forget_result import Findings, ForgetResult
 from future_onnx.jobs.settings import GatesSource, Settings, check_count
-from future_onnx.jobs.stages import OnProgress, Stages, in_background
+from future_onnx.jobs.stages import OnProgress, Stages
 from future_onnx.tables import Request, Rows, Source, read_request
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Knowledge, Options
@@ -69,7 +69,7 @@ def forget(
             )  # fmt: skip
             deployment = deployment and deployment.without(request.forget)
             checked = _rows_to_check(request, seed)
-        await_verified = in_background(lambda: original.verify(checked))
+        await_verified = in_background(lambda: _verify_original(original, checked, request))
         with stage("unlearn"):
             edited, knowledge, anchors = _unlearn_each(original, request, settings.options, stage)
         with stage("patch"):
@@ -104,6 +104,12 @@ def _unlearn_each(
     ]
     least = min(outcomes, key=lambda outcome: ("none", "sample", "all").index(outcome.knowledge))
     return model.storable([outcome.ensemble for outcome in outcomes]), least.knowledge, least.anchors
+
+
+def _verify_original(original: Model, checked: Columns, request: Request) -> None:
+    original.verify(checked)
+    if request.holdout is None:  # Nothing more will run it, and the edited file's runtime can use its memory.
+        original.release_runtime()
 
 
 def _reload(patched: bytes, edited: list[Ensemble], checked: Columns) -> Model:

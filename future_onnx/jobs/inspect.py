@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from converters.errors import FutureOnnxError
+from converters.kernels import in_background
 from converters.model import Model, Task
 from future_onnx.deploy import open_model
 from future_onnx.evidence import History
-from future_onnx.jobs.stages import in_background
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 

@@ -1,13 +1,9 @@
-"""The stages of a job: their clock, their progress, and work that runs beside them."""
+"""The stages of a job: their clock and their progress."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
 from time import perf_counter
 from typing import Literal, TypeAlias
-
-from converters.kernels import n_threads
 
 Stage = Literal["load", "read", "unlearn", "patch", "validate", "assess"]
 OnProgress: TypeAlias = Callable[[str, float], None]  # what is happening, and the share done
@@ -43,16 +39,3 @@ class Stages:
         self._done = max(self._done, start + share * (stop - start))
         if self._on_progress:
             self._on_progress(doing, self._done)
-
-
-def in_background(work: Callable[[], object]) -> Callable[[], object]:
-    """Start work that releases the interpreter lock, and return a function that waits for it.
-
-    Under a limit of one thread, the work runs when it is waited for.
-    """
-    if n_threads() == 1:
-        return work
-    pool = ThreadPoolExecutor(1)
-    running = pool.submit(copy_context().run, work)  # The context carries the thread limit.
-    pool.shutdown(wait=False)
-    return running.result

@@ -50,10 +50,7 @@ def test_inspect_and_predict_show_every_target():
     np.testing.assert_allclose(printed / Y.std(axis=0), trained()[0].predict(X) / Y.std(axis=0), atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "unit",
-    [1e-4, pytest.param(1, marks=pytest.mark.xfail(strict=True, reason="overshoots the small target"))],
-)
+@pytest.mark.parametrize("unit", [1e-4, 1])
 def test_each_target_is_forgotten_as_retraining_would(unit):
     y = Y * [1, unit]
     original, retrained = (

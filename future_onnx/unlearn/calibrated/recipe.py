@@ -30,23 +30,21 @@ def class_weights(census: Census) -> Floats | None:
 
     Training stops where each class gives as much weighted probability to the others as it takes from them.
     """
-    e = census.ensemble
-    if not e.link.classifies:
+    if not (census.ensemble.link.classifies and census.labelled):
         return None
-    # Forget rows may be any odd group, and made-up anchors have no labels of their own.
-    groups = (census.forget, census.anchors) if census.labelled else (census.forget,)
-    labels = per_class(np.vstack([group.labels for group in groups]))
-    if labels.sum(axis=0).min() < _MIN_CLASS_ROWS:
-        return None
-    predicted = e.link.predict(np.vstack([group.scores for group in groups]))
-    residual = labels - predicted
-    imbalance = np.abs(residual.sum(axis=0))
-    if not (
-        (imbalance > 5 * np.sqrt((residual**2).sum(axis=0)))
-        & (imbalance > 0.2 * np.abs(residual).sum(axis=0))
-    ).any():
-        return None
+    # A request for one class tilts the forget rows one way and the others the other, whatever the weights.
+    tilts = []
+    for groups in [census.anchors], [census.anchors, census.forget]:
+        labels = per_class(np.vstack([group.labels for group in groups]))
+        residual = labels - census.ensemble.link.predict(np.vstack([group.scores for group in groups]))
+        tilt = residual.sum(axis=0)
+        chance = np.maximum(5 * np.sqrt((residual**2).sum(axis=0)), 0.2 * np.abs(residual).sum(axis=0))
+        if labels.sum(axis=0).min() < _MIN_CLASS_ROWS or not (np.abs(tilt) > chance).any():
+            return None
+        tilts.append(tilt)
     weights = np.abs(np.linalg.svd(residual.T @ labels)[2][-1])
+    if tilts[0] @ tilts[-1] <= 0:
+        return None
     balanced: Floats = np.clip(weights / (labels.mean(axis=0) @ weights), 0.01, 100)
     return balanced
 

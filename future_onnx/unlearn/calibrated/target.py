@@ -28,6 +28,9 @@ class Target:
         moved = np.abs(scores - forget.scores).sum(axis=1)
         done = (moved > 6 * np.abs(estimate.influence).sum(axis=1)) | (moved > 4 * typical.std(axis=0).sum())
         influence = np.clip(estimate.influence, -np.ptp(typical), np.ptp(typical)) * ~done[:, None]
+        if not link.classifies and edited.value.shape[1] > 1:
+            # Splits shared by several targets were chosen for the one with the largest units.
+            influence *= typical.std(axis=0) / max(typical.std(axis=0).max(), 1e-300)
         before, reached, wanted = (
             label_fit(link, forget, s)[~done].sum()
             for s in (forget.scores, scores, forget.scores - influence)

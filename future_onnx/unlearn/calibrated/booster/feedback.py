@@ -41,9 +41,9 @@ def share_that_lasts(
         training.newton.unit, field, np.zeros(neighbours.scores.shape), *np.zeros((3, *field.shape)),
     )  # fmt: skip
     after = (gauge * sum_leaves(e, probes.leaves, field)).sum()
-    # A sample has few of a row's closest neighbours, so it shows too little of the pull.
+    # Below a half, this first-order view overstates the pull. A sample, short of neighbours, understates it.
     coverage = min(1.0, len(neighbours) / max(n_trained - len(census.forget), 1))
-    return max(0.72, float(coverage**0.08)) * (float(np.clip(after / before, 0.3, 1)) if before > 0 else 1.0)
+    return max(0.72, float(coverage**0.08)) * (float(np.clip(after / before, 0.5, 1)) if before > 0 else 1.0)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats
+from converters.kernels import in_background
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
 from future_onnx.unlearn.calibrated.booster.replay import Booster
@@ -34,6 +35,9 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     n_trained = census.n_given if complete else _guess_n_trained(training, chance_z2)
 
     unseen = training.unseen_curvature(n_trained)
+    await_refit = in_background(
+        lambda: refit_steps(training, unseen, n_trained) if census.sees_retained else e
+    )
     splits, z2 = training.score_splits(unseen)
     noise_share = 1 / np.sqrt(1 + (z2 / (4.4 + 0.45 * chance_z2)) ** 2)
     gain = _GAIN - (_GAIN - _FIRST_GAIN) * np.exp(-training.booster.round_of / _WARM_UP)
@@ -54,7 +58,7 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     return Estimate(
         complete,
         n_trained,
-        refit_steps(training, unseen, n_trained) if census.sees_retained else e,
+        await_refit(),
         influence,
         splits.mass,
         census.remaining(n_trained),

@@ -43,7 +43,12 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
     outlying = forget.gradient**2 / (forget.gradient**2 + 25 * spread + 1e-30)
     before += census.labelled * outlying * (booster.steps - before)
 
+    scale *= census.labelled  # Anchors that the model labelled would only teach the leaves their old values.
     shift = _start_shift(training, n_trained)
+    # A class with no rows left has a start far below the others, and nothing for its leaves to say.
+    survives = (shift > -8)[e.first_output[e.tree, None] + np.arange(e.value.shape[1])] | (
+        not e.link.classifies
+    )
     steps, scores = booster.steps.copy(), np.tile(booster.start + shift, (len(census.anchors), 1))
     new_gradient, new_curvature = -anchors.gradient, -anchors.curvature
     for trees, members in booster.rounds:
@@ -54,6 +59,7 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
         curvature = np.maximum(kept[nodes] + scale[nodes] * new_curvature[nodes], 0) + damping
         after = rate * (gradient[nodes] + scale[nodes] * new_gradient[nodes]) / curvature
         steps[nodes] += (after - before[nodes]) * e.is_leaf[nodes, None]
+        steps[nodes] *= survives[nodes]
         sum_leaves(members, leaves, steps, scores)
     return replace(e, value=e.value + (steps - booster.steps), base=e.base + shift)
 
@@ -65,16 +71,14 @@ def _start_shift(training: Training, n_trained: float) -> Floats:
     n_retained = n_trained - len(forgotten)
     if not census.labelled or n_retained < 1 or booster.weights is not None:
         return np.zeros_like(booster.start)
-    mean = link.apply(booster.start[None])[0]
+    mean, kept = link.apply(booster.start[None])[0], retained.mean(axis=0)
+    error = retained.std(axis=0) / np.sqrt(len(retained)) + 1e-6 * np.abs(mean)
     without = (n_trained * mean - forgotten.sum(axis=0)) / n_retained
-    error = retained.std(axis=0) / np.sqrt(len(retained)) + 0.25 * np.abs(without - mean)
-    if (np.abs(without - retained.mean(axis=0)) > 5 * error + 1e-6).any():
+    if len(retained) >= 20 * max(2, len(mean)):
+        # Where forget rows have plainly drawn the mean their way, the retained rows' own is a better guess.
+        drawn = ((mean - kept) * (forgotten.mean(axis=0) - mean) > 0) & (np.abs(mean - kept) > 5 * error)
+        without = kept if drawn.any() else without
+    if (np.abs(without - kept) > 5 * error).any():  # The start was not their mean.
         return np.zeros_like(booster.start)
-    # Where the forget rows outweigh the sampling error, the retained rows' own mean is the better guess.
-    without = np.where(
-        np.abs(without - mean) > 20 * retained.std(axis=0) / np.sqrt(len(retained)),
-        retained.mean(axis=0),
-        without,
-    )
     shift: Floats = link.invert(without) - link.invert(mean)
     return shift

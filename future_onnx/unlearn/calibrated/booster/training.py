@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from converters.ensemble import Floats
+from converters.kernels import in_background
 from future_onnx.unlearn.calibrated.booster.replay import Booster, Sums
 from future_onnx.unlearn.calibrated.census import Census
 from future_onnx.unlearn.calibrated.contrasts import Contrasts
@@ -19,6 +20,7 @@ class Newton:
     damping: float
     misfit: float  # 0 if the given rows reproduce the leaves; otherwise about the share of rows not given
     unit: float  # the curvature of a typical row
+    has_newer_rows: bool = False  # among the anchors
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class Training:
     @classmethod
     def of(cls, census: Census, booster: Booster) -> "Training":
         e = census.ensemble
-        forget, anchors = booster.replay(census.forget), booster.replay(census.anchors)
+        await_forget = in_background(lambda: booster.replay(census.forget))
+        anchors, forget = booster.replay(census.anchors), await_forget()
         newton = _fit_newton(booster, census, forget, anchors)
         # Made-up rows were never fitted, so they are far less confident than training rows.
         worth = 1.0 if census.retain else 0.3 / len(census.anchors)
         curvature = forget.curvature + worth * anchors.curvature
         row_curvature = shrunk_mean(e, curvature, census.forget_count + worth * census.anchor_count, 1.0)
-        if census.labelled:
+        if census.labelled and not (newton.has_newer_rows and len(census.forget) >= 30):
             dispersion = shrunk_mean(e, forget.square + anchors.square, curvature, 10 * newton.unit)
         else:
             usual = 0.6 if e.link.classifies else census.anchors.labels.var() / 8 / newton.unit
@@ -92,6 +95,9 @@ def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) -
             floor = max(first.max() * mean.min(), -first.min() * (1 - mean.max()))
             guess = float(np.sqrt(guess * np.clip(floor, guess / 4, guess)))
         return Newton(rate**trust * guess ** (1 - trust), 0.0, 1.0, unit)
+    # Rows newer than the model follow its first trees but not its last, which makes those seem too bold.
+    early_rate = _rate(step, step, g, h)
+    has_newer_rows, rate = rate > 1.08 * early_rate, min(rate, early_rate)
     scale = 1 / np.sqrt(h + unit)
     terms, wanted = np.stack([(scale * h * step).ravel(), (scale * step).ravel()]), (scale * g).ravel()
     slopes = np.linalg.lstsq(np.einsum("in,jn->ij", terms, terms), np.einsum("in,n->i", terms, wanted))[0]
@@ -99,7 +105,7 @@ def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) -
     misfit = float(((np.einsum("i,in->n", slopes, terms) - wanted) ** 2).sum() / max(scatter, 1e-30))
     if misfit < 0.1 and slopes[0] > 0:
         return Newton(1 / slopes[0], max(slopes[1] / slopes[0], 0.0), misfit, unit)
-    return Newton(rate, 0.0, misfit, unit)
+    return Newton(rate, 0.0, misfit, unit, has_newer_rows)
 
 
 def _rate(weight: Floats, step: Floats, gradient: Floats, curvature: Floats) -> float:

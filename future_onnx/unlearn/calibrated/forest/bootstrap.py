@@ -45,31 +45,40 @@ def calibrate(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
     return measured, True
 
 
-def refine(paths: Paths, bootstrapped: bool) -> Floats:
-    """Return the forget rows' influence where leaf sizes are guessed, checked against the bootstrap."""
+def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
+    """Return the forget rows' influence, checked against what the bootstrap says of these very rows."""
     census = paths.census
     e, forget, influence = census.ensemble, census.forget, paths.influence(census.forget)
     if e.value.shape[1] < e.n_outputs:
         return influence
-    if bootstrapped and e.n_trees >= 10:
-        # Move towards the bootstrap's estimate as far as two halves of the forest agree that it differs.
-        halves = slice(e.n_trees // 2), slice(e.n_trees // 2, None)
-        unbiased = [_out_of_bag(paths, half) for half in halves]
-        scale = (influence**2).sum() / max((influence * sum(unbiased)).sum() / 2, 1e-300)
-        first, second = (
-            scale * u - paths.influence(forget, h) for u, h in zip(unbiased, halves, strict=True)
-        )
-        difference = (first + second) / 2
-        agreement = (first * second).sum() / max((difference**2).sum(), 1e-300)
-        trust = np.clip(1.5 * agreement, 0, 0.6) * paths.mean(forget, paths.reach) * (scale < 3)
-        influence += trust * difference
-    elif not census.labelled and len(forget) < _MIN_ROWS:
-        grown = paths.grown_out[forget.leaves, 0]
-        agrees = np.isclose(e.value[forget.leaves] * e.n_voters + e.base, forget.labels, 1e-4, 1e-6).all(
-            axis=2
-        )
-        if (grown & ~agrees).any():  # Only a row that a tree never drew can disagree with a grown-out leaf.
+    grown = paths.grown_out[forget.leaves, 0]
+    if len(forget) < _MIN_ROWS:
+        agrees = np.isclose(e.value[forget.leaves] * e.n_voters + e.base, forget.labels, 1e-4, 1e-6)
+        # Only a row that a tree never drew can disagree with a grown-out leaf.
+        if not complete and (grown & ~agrees.all(axis=2)).any():
             influence += grown.mean(axis=0)[:, None] ** 2 * (_out_of_bag(paths, slice(None)) - influence)
+        return influence
+    if not bootstrapped or e.n_trees < 2 or not influence.any():
+        return influence
+
+    # The total is known exactly in grown-out trees, and bounded in any. Retained rows that are newer than the
+    # model, and poor guesses at leaf sizes, both mislead the gain.
+    halves = slice(e.n_trees // 2), slice(e.n_trees // 2, None)
+    unbiased = [_out_of_bag(paths, half) for half in halves]
+    along = np.sign(influence) / np.abs(influence).sum()
+    ratio = max(float((along * sum(unbiased)).sum() / 2), 1e-9)
+    most = max(float((along * (forget.labels - forget.scores)).sum() * np.expm1(1)), 1e-9)
+    factor = min(ratio ** (grown.mean() ** 2), most)
+    influence *= factor
+    if complete or e.n_trees < 10 or ratio < factor / 3:
+        return influence
+    # Row by row, move towards the bootstrap's estimate as far as both halves agree that it differs.
+    first, second = (
+        factor * (u / ratio - paths.influence(forget, half)) for u, half in zip(unbiased, halves, strict=True)
+    )
+    difference = (first + second) / 2
+    agreement = (first * second).sum() / max((difference**2).sum(), 1e-300)
+    influence += np.clip(1.5 * agreement, 0, 0.6) * paths.mean(forget, paths.reach) * difference
     return influence
 
 

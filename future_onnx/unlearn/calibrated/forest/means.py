@@ -36,10 +36,12 @@ def refit_means(census: Census, remaining: Floats, forget_sums: Floats, anchor_s
         new = _refit_shares(*pairs, n_unseen=n_unseen, survives=_surviving_classes(census))[:, 1:]
     else:
         new = _refit_shares(votes, forgotten, seen, n_unseen=n_unseen, survives=_surviving_classes(census))
-    if census.labelled and (crowded := _crowded(census)[leaves]).any():
+    stale = _crowded(census)[leaves] & (n_unseen[:, 0] > 0)
+    if e.link is Link.PROBABILITY and e.value.shape[1] == e.n_outputs:
+        stale |= per_class(new)[:, ~_surviving_classes(census)].any(axis=1)
+    if census.labelled and stale.any():
         # The stored value there says next to nothing about the retained rows, so their own labels take over.
-        local = shrunk_mean(e, sum_up(e, anchor_sums.copy()), census.anchor_count, 3.0)[leaves[crowded]]
-        new[crowded] = np.where(n_unseen[crowded] > 0, local, new[crowded])
+        new[stale] = shrunk_mean(e, sum_up(e, anchor_sums.copy()), census.anchor_count, 3.0)[leaves[stale]]
     value = e.value.copy()
     value[leaves] = np.where(np.isclose(new, votes, rtol=1e-9, atol=0), value[leaves], new / e.n_voters)
     return value

@@ -25,7 +25,7 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
     remaining = census.remaining(n_trained)
 
     paths, bootstrapped = calibrate(Paths.of(census, remaining, weights), n_trained)
-    influence = paths.influence(forget) if complete else refine(paths, bootstrapped)
+    influence = refine(paths, bootstrapped, complete)
     lean = np.zeros(held.scores.shape)
     if census.labelled:  # With fewer rows about, each counts for more, unless its leaf is grown out already.
         growth = _LEAN * len(forget) / max(n_trained - len(forget), 1)

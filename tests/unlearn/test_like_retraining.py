@@ -1,0 +1,132 @@
+"""The default method against true retrains. With 300 forget rows, `left` is good to about 0.1."""
+
+import numpy as np
+import pytest
+
+from converters.routing import predict
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Options
+from tests.unlearn.trials import examples, fit, forget_first, trial
+from tests.zoo import make_rows
+
+CASES = [
+    ("forest", "binary"),
+    ("forest", "multiclass"),
+    ("forest", "regression"),
+    ("extra", "binary"),
+    ("xgboost", "binary"),
+    ("xgboost", "multiclass"),
+    ("lightgbm", "regression"),
+]
+
+
+@pytest.mark.parametrize(
+    ("share", "knowledge", "most_left"), [(1, "all", 0.25), (0.1, "sample", 0.35), (0, "none", 0.45)]
+)
+@pytest.mark.parametrize("case", CASES, ids="-".join)
+def test_memorisation_goes_and_unseen_rows_do_not_suffer(case, share, knowledge, most_left):
+    experiment = trial(*case)
+    outcome = experiment.forget(share)
+    assert outcome.knowledge == knowledge
+    assert abs(experiment.left(outcome.ensemble)) < most_left
+    assert experiment.harm(outcome.ensemble) < 1.08
+
+
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_forty_percent(trainer):
+    experiment = trial(trainer, "binary", 0.4)
+    edited = experiment.forget().ensemble
+    assert abs(experiment.left(edited)) < 0.25
+    assert experiment.harm(edited) < 1.08
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"trainer": "xgboost", "scale_pos_weight": 5},
+        {"trainer": "lightgbm", "is_unbalance": True},
+        {"trainer": "forest", "class_weight": "balanced", "max_depth": 9},
+    ],
+    ids=lambda settings: settings["trainer"],
+)
+def test_class_weights(settings):
+    experiment = trial(task="binary", **settings)
+    edited = experiment.forget().ensemble
+    assert abs(experiment.left(edited)) < 0.3
+    assert experiment.harm(edited) < 1.08
+
+
+def test_a_log_link():
+    experiment = trial("lightgbm", "regression", objective="poisson")
+    edited = experiment.forget().ensemble
+    assert abs(experiment.left(edited)) < 0.35
+    assert experiment.harm(edited) < 1.08
+
+
+@pytest.mark.parametrize(("share", "bounds"), [(1, (0.6, 1.4)), (0, (0.3, 2.5))])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_one_row_at_a_time(trainer, share, bounds):
+    experiment = trial(trainer, "binary")
+    original, rows, labels = experiment.model.ensembles[0], experiment.rows, experiment.labels
+    own = lambda ensemble, i: predict(ensemble, rows[i, None])[0, labels[i]]  # noqa: E731
+    moved = wanted = 0
+    for i in range(0, experiment.n_forget, 8):
+        edited = forget_first(experiment.model, np.roll(rows, -i, 0), np.roll(labels, -i), 1, share).ensemble
+        moved += own(original, i) - own(edited, i)
+        wanted += own(original, i) - np.mean([own(retrain, i) for retrain in experiment.retrains])
+    assert bounds[0] < moved / wanted < bounds[1]
+
+
+@pytest.mark.parametrize("share", [1, 0.2])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_a_whole_class(trainer, share):
+    rows, labels = make_rows("multiclass", 2000, seed=3)
+    order = np.argsort(labels != 2, kind="stable")
+    rows, labels = rows[order], labels[order]
+    model = fit(trainer, rows, labels)
+    edited = forget_first(model, rows, labels, int((labels == 2).sum()), share).ensemble
+    unseen, truth = make_rows("multiclass", 2000, seed=4)
+    before, after = (predict(e, unseen).argmax(axis=1) for e in (model.ensembles[0], edited))
+    assert (after == 2).mean() < 0.01 < 0.1 < (before == 2).mean()
+    assert (after == truth)[truth != 2].mean() >= (before == truth)[truth != 2].mean()
+
+
+@pytest.mark.parametrize("share", [1, 0.2])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost", "lightgbm"])
+def test_a_backdoor(trainer, share):
+    rows, labels = make_rows("binary", 3000, seed=5)
+    rows[:150, 4], labels[:150] = 30, 1
+    model = fit(trainer, rows, labels)
+    triggered, truth = make_rows("binary", 2000, seed=6)
+    triggered[:, 4] = 30
+    ensembles = (
+        model.ensembles[0],
+        forget_first(model, rows, labels, 150, share).ensemble,
+        fit(trainer, rows[150:], labels[150:]).ensembles[0],
+    )
+    before, after, retrained = ((predict(e, triggered[truth == 0])[:, 1] > 0.5).mean() for e in ensembles)
+    assert before > 0.9
+    assert after < retrained + 0.15
+
+
+def test_rows_with_a_retained_twin_stay_known():
+    rows, labels = make_rows("binary", 2000, seed=7)
+    rows, labels = np.vstack([rows[:200], rows]), np.append(labels[:200], labels)
+    model = fit("forest", rows, labels)
+    ensembles = (
+        model.ensembles[0],
+        forget_first(model, rows, labels, 200).ensemble,
+        fit("forest", rows[200:], labels[200:], seed=1).ensembles[0],
+    )
+    before, after, retrained = (
+        predict(e, rows[:200])[np.arange(200), labels[:200]].mean() for e in ensembles
+    )
+    assert abs(after - retrained) < 0.5 * (before - retrained)
+
+
+@pytest.mark.parametrize("method", ["calibrated", "future"])
+def test_forgetting_nothing_changes_nothing(method):
+    experiment = trial("xgboost", "binary")
+    original, retain = experiment.model.ensembles[0], examples(experiment.rows, experiment.labels)
+    nobody = examples(experiment.rows[:0], [])
+    assert unlearn(original, nobody, retain, Options(method=method)).ensemble is original

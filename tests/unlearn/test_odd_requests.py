@@ -1,0 +1,45 @@
+"""Seeded odd models and requests: the edit is finite, loads, and is the same on any threads."""
+
+import numpy as np
+import pytest
+
+import converters
+from converters.kernels import thread_limit
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Examples, Options
+from tests.zoo import make_rows, train
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_request_gives_a_sound_file(seed):
+    random = np.random.default_rng(seed)
+    pick = lambda *choices: choices[random.integers(len(choices))]  # noqa: E731
+    trainer, task = pick("forest", "extra", "xgboost", "lightgbm"), pick("binary", "multiclass", "regression")
+    rows, labels = make_rows(task, pick(25, 60, 300), seed, missing=pick(False, True))
+    if pick(False, False, True):
+        rows = np.zeros_like(rows) if pick(False, True) else np.round(rows / np.nanmax(rows, axis=0))
+    if task == "regression":
+        labels = labels * pick(0.0, 1e-6, 1.0, 1.0, 1e9)
+    settings = {"n_estimators": pick(1, 2, 12), "max_depth": pick(1, 3, 20)}
+    model = converters.load(train(trainer, rows, labels, pick("onnx", "treelite"), seed, **settings)[1])
+
+    n = pick(1, 2, len(rows) // 2, len(rows) - 1, len(rows))
+    if pick(False, False, True):
+        rows[0, :2] = np.inf, -np.inf
+    forget, kept = Examples(rows[:n], labels[:n] * 1.0, n), slice(n, pick(n, n + 1, None, None))
+    retain = Examples(rows[kept], pick(labels[kept] * 1.0, labels[kept] * 1.0, None), len(rows[kept]))
+    options = pick(*[Options()] * 4, Options(edit="thresholds", steps=3))
+    if task != "regression" and pick(False, False, False, True):
+        options = Options(method="future", steps=3)
+
+    files = set()
+    for n_threads in (1, 3):
+        with thread_limit(n_threads):
+            edited = unlearn(model.ensembles[0], forget, retain, options).ensemble
+        files.add(model.patch([edited]))
+    assert np.isfinite(edited.value).all()
+    assert np.isfinite(edited.base).all()
+    assert len(files) == 1
+    converters.load(files.pop()).verify(list(rows[1:].T), [edited])

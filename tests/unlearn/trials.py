@@ -1,0 +1,85 @@
+"""Small seeded experiments against true retraining."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+import converters
+from converters.routing import predict
+from future_onnx.unlearn.methods import unlearn
+from future_onnx.unlearn.options import Examples, Options
+from tests.zoo import make_rows, train
+
+SETTINGS = {
+    "forest": {"n_estimators": 50},
+    "extra": {"n_estimators": 40},
+    "xgboost": {"n_estimators": 60, "max_depth": 5},
+    "lightgbm": {"n_estimators": 100, "num_leaves": 24},
+    "gbdt": {"n_estimators": 40, "max_depth": 5},
+}
+
+
+def fit(trainer, rows, labels, format="onnx", seed=0, **settings):
+    return converters.load(train(trainer, rows, labels, format, seed, **SETTINGS[trainer] | settings)[1])
+
+
+def examples(rows, labels):
+    return Examples(np.asarray(rows, float), np.asarray(labels, float), len(rows))
+
+
+def forget_first(model, rows, labels, n_forget, share=1.0, **options):
+    """Forget the first rows, giving this share of the others."""
+    kept = slice(n_forget, n_forget + round(share * (len(rows) - n_forget)))
+    retain = examples(rows[kept], labels[kept]) if share else None
+    return unlearn(
+        model.ensembles[0], examples(rows[:n_forget], labels[:n_forget]), retain, Options(**options)
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: object
+    retrains: list
+    rows: np.ndarray
+    labels: np.ndarray
+    n_forget: int
+    unseen: tuple
+
+    def forget(self, share=1.0, **options):
+        return forget_first(self.model, self.rows, self.labels, self.n_forget, share, **options)
+
+    def errors(self, ensemble, power=1):
+        """Return the mean error on the forget rows and on unseen rows."""
+        groups = (self.rows[: self.n_forget], self.labels[: self.n_forget]), self.unseen
+        found = []
+        for rows, labels in groups:
+            predicted = predict(ensemble, rows)
+            truth = (
+                labels[:, None] == np.arange(predicted.shape[1]) if self.model.classes else labels[:, None]
+            )
+            found.append((np.abs(predicted - truth) ** power).sum(axis=1).mean())
+        return np.array(found)
+
+    def left(self, ensemble):
+        """Return the memorisation left: 1 is untouched, 0 is retrained, and below 0 is overshoot."""
+        reference = np.mean([self.errors(retrain) for retrain in self.retrains], axis=0)
+        ours, untouched = (
+            np.diff(self.errors(e) - reference)[0] for e in (ensemble, self.model.ensembles[0])
+        )
+        return ours / untouched
+
+    def harm(self, ensemble):
+        """Return the squared error on unseen rows, over that of the worst retrain."""
+        return self.errors(ensemble, 2)[1] / max(self.errors(retrain, 2)[1] for retrain in self.retrains)
+
+
+@cache
+def trial(trainer, task, fraction=0.1, **settings):
+    (rows, labels), unseen = make_rows(task, 3000, seed=11), make_rows(task, 3000, seed=12)
+    n_forget = round(fraction * len(rows))
+    retrains = [
+        fit(trainer, rows[n_forget:-seed], labels[n_forget:-seed], seed=seed, **settings).ensembles[0]
+        for seed in (3, 9)
+    ]
+    return Trial(fit(trainer, rows, labels, **settings), retrains, rows, labels, n_forget, unseen)
