@@ -56,6 +56,13 @@ def test_class_weights(settings):
     assert experiment.harm(edited) < 1.08
 
 
+@pytest.mark.parametrize("share", [1, 0.1, 0])
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_random_thresholds_memorise_less(task, share):
+    experiment = trial("extra", task, min_samples_leaf=3)
+    assert abs(experiment.left(experiment.forget(share).ensemble)) < 0.35
+
+
 def test_a_log_link():
     experiment = trial("lightgbm", "regression", objective="poisson")
     edited = experiment.forget().ensemble

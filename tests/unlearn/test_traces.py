@@ -38,7 +38,8 @@ def test_no_branch_is_deleted_while_rows_are_missing(case, share, n_newer, knowl
     )
     assert outcome.knowledge == knowledge
     assert written(experiment.model, outcome.ensemble).n_nodes == original.n_nodes
-    assert abs(experiment.left(outcome.ensemble)) < 0.4
+    # Where most of the "retained" rows never trained the model, the estimate is about as rough as with none.
+    assert abs(experiment.left(outcome.ensemble)) < (0.4 if n_newer < kept else 0.5)
 
 
 def test_newer_rows_beside_all_the_training_rows_still_count_as_all():

@@ -66,3 +66,16 @@ def is_symmetric(e: Ensemble) -> bool:
     return bool(
         (e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all()
     )
+
+
+def is_leaf_wise(e: Ensemble) -> bool:
+    """Whether trees were grown best split first up to a number of leaves, as in LightGBM."""
+    sizes = np.diff(e.offsets)
+    return bool(np.mean(sizes == sizes.max()) > 0.8 and 2 ** len(e.levels) > sizes.max() + 1)
+
+
+def has_random_cuts(e: Ensemble) -> bool:
+    """Whether thresholds were drawn at random, as in extra trees. Searched ones recur from tree to tree."""
+    shallow = np.concatenate([np.empty(0, np.intp), *e.levels[:8]])
+    thresholds = e.threshold[shallow[e.has_threshold[shallow]][:5000]]
+    return len(thresholds) >= 100 and len(np.unique(thresholds)) > 0.98 * len(thresholds)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Flags, Floats
 from converters.kernels import in_background
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
@@ -11,14 +11,11 @@ from future_onnx.unlearn.calibrated.booster.steps import refit_steps
 from future_onnx.unlearn.calibrated.booster.training import Training
 from future_onnx.unlearn.calibrated.census import Census, encode
 from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.recipe import is_symmetric
+from future_onnx.unlearn.calibrated.recipe import is_leaf_wise, is_symmetric
 from future_onnx.unlearn.calibrated.sweeps import sum_down
 
 # Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
 _FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
-# With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
-_BLIND_GAIN = (200, 500), (1.6, 1.2)
-_CAUTION = 0.87  # a regressor pays for overshoot in everyone's error, so a rough estimate aims short
 _EXACT = 1e-3  # a misfit that only rounding explains
 _STIFFNESS, _URGENCY = 0.3, 30.0
 
@@ -45,12 +42,12 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     influence = _own_pull(training, training.newton.rate * sum_down(e, search * splits.leverage))
     if len(training.booster.rounds) > 1:
         influence *= share_that_lasts(training, splits, search, influence, n_trained)
-    if complete:  # What all the rows cannot explain came from sampling them, and owes nothing to any one.
+    if complete:
+        influence *= _exhaustion(e, z2, chance_z2) ** (0.6 if misfit < 0.1 else 0.25)
+        # What all the rows cannot explain came from sampling them, and owes nothing to any one.
         influence /= 1 + min(misfit, 0.3) / 2
-    elif not census.sees_retained:
-        influence *= np.interp(len(census.forget), *_BLIND_GAIN)
-    if not complete and not e.link.classifies:
-        influence *= _CAUTION
+    else:
+        influence *= _guessing_gain(census)
 
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
     is_covered = census.retain and len(census.anchors) > n_trained / 4
@@ -85,6 +82,28 @@ def _chance_z2(e: Ensemble) -> float:
     return float(np.clip(1.1 * np.log(n_candidates + 1) - 4.1, 2.3, 5.5))
 
 
+def _guessing_gain(census: Census) -> float:
+    """Return the factor for an influence that rests on guessed leaf sizes."""
+    # With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
+    gain = 1.0 if census.sees_retained else float(np.interp(len(census.forget), (200, 500), (1.65, 1.4)))
+    if census.ensemble.link.classifies:
+        return gain
+    # A regressor pays for overshoot in everyone's error, so a rough estimate aims short.
+    return gain * (0.93 if census.sees_retained else 0.78)
+
+
+def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
+    """Return how much weaker late splits are than chance. They were searched as hard, in spent residuals."""
+    late = _late_nodes(e)
+    if is_symmetric(e) or not late.any():
+        return 1.0
+    return float(np.clip(0.88 * chance_z2 / (np.median(z2[late]) + 1e-9), 1, 2.5))
+
+
+def _late_nodes(e: Ensemble) -> Flags:
+    return np.logical_and(e.tree >= e.n_trees // 2, e.depth > 0)
+
+
 def _base_is_their_mean(census: Census) -> bool:
     """Whether the base value is the given labels' mean to the last digit, which a subset's would not be."""
     e, retain = census.ensemble, census.retain
@@ -105,8 +124,10 @@ def _guess_n_trained(training: Training, chance_z2: float) -> float:
     # Late splits are as strong as chance makes them, and a split's strength grows with the rows. A booster
     # that stopped within a few time constants was still fitting signal.
     typical = chance_z2 * (1 + 12 * np.exp(-newton.rate * e.n_voters / 1.5))
+    if is_leaf_wise(e):  # The fewer leaves, the more candidates each split has beaten.
+        typical *= float(np.clip(1.1 * (125 * e.n_trees / e.n_nodes) ** 0.2, 1, 2))
     quantile = 0.9 if is_symmetric(e) else 0.5
-    late = (e.tree >= e.n_trees // 2) & (e.depth > 0)
+    late = _late_nodes(e)
     guess = 20.0 * max(census.n_known, 500)
     for _ in range(2 if late.any() else 0):
         z2 = training.score_splits(training.unseen_curvature(guess))[1][late]

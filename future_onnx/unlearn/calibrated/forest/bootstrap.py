@@ -10,8 +10,8 @@ import numpy as np
 
 from converters.ensemble import Floats
 from future_onnx.unlearn.calibrated.census import Group
-from future_onnx.unlearn.calibrated.forest.influence import USUAL_GAIN, Paths, dots
-from future_onnx.unlearn.calibrated.recipe import row_weights
+from future_onnx.unlearn.calibrated.forest.influence import Paths, dots
+from future_onnx.unlearn.calibrated.recipe import has_random_cuts, row_weights
 
 _GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
 _MIN_ROWS = 30
@@ -37,11 +37,11 @@ def calibrate(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
         gaps = weights * _observed_gaps(measured, groups)
         ratio = float(gaps.mean() / expected.mean())
         scatter = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - n_rows / n_trained, 0)
-        variance = float(scatter + 4 * USUAL_GAIN**2) / n_rows
-        if ratio < 0.15 * USUAL_GAIN or ratio**2 < 4 * variance:
+        variance = float(scatter + 4 * paths.gain**2) / n_rows
+        if ratio < 0.15 * paths.gain or ratio**2 < 4 * variance:
             return _without_bootstrap(paths), False
         trust = _GAIN_SPREAD**2 / (_GAIN_SPREAD**2 + variance / ratio**2)
-        measured = replace(paths, gain=USUAL_GAIN * min(ratio / USUAL_GAIN, 8) ** trust)
+        measured = replace(paths, gain=paths.gain * min(ratio / paths.gain, 8) ** trust)
     return measured, True
 
 
@@ -78,17 +78,19 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     )
     difference = (first + second) / 2
     agreement = (first * second).sum() / max((difference**2).sum(), 1e-300)
-    influence += np.clip(1.5 * agreement, 0, 0.6) * paths.mean(forget, paths.reach) * difference
+    influence += np.clip(1.5 * agreement, 0, 0.9) * paths.mean(forget, paths.reach) * difference
     return influence
 
 
 def _without_bootstrap(paths: Paths) -> Paths:
-    """Where every tree saw every row and was grown out, each row has mended the whole of its error."""
+    """Return the paths with a gain that needs no bootstrap. In grown-out trees, a row mends all its error."""
     forget = paths.census.forget
     grown = paths.mean(forget, paths.grown_out.astype(float))
     size = np.abs(paths.influence(forget))
     if grown.mean() < 0.9 or not size.any():
-        return paths
+        # Guessed from the forget rows alone, their own small leaves look about twice as large as they are.
+        is_blind = not paths.census.sees_retained and has_random_cuts(paths.census.ensemble)
+        return replace(paths, gain=2.2 * paths.gain) if is_blind else paths
     return replace(paths, gain=float(size.sum() / (size * paths.mean(forget, paths.lent)).sum()))
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Floats, Link
+from converters.ensemble import Flags, Floats, Link
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.census import Census, Group
 from future_onnx.unlearn.calibrated.contrasts import Contrasts
-from future_onnx.unlearn.calibrated.recipe import per_class, row_weights
+from future_onnx.unlearn.calibrated.recipe import has_random_cuts, per_class, row_weights
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up, tally
 
-USUAL_GAIN = 1.8
+_SEARCHED_GAIN, _RANDOM_GAIN = 1.8, 0.95  # usual where thresholds were searched for, and drawn at random
 _NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 _MOST_LENT = 2 / 3  # of a row's residual, by any one split, before the gain
 
@@ -29,7 +29,7 @@ class Paths:
     pull: Floats  # (nodes, 1) leverage times the search factor
     grown_out: Flags  # (nodes, 1) leaves that stopped because their rows agreed, and not at a limit
     noise: Floats  # (nodes, width)
-    gain: float = USUAL_GAIN  # scales the influence
+    gain: float  # scales the influence
 
     @classmethod
     def of(cls, census: Census, remaining: Floats, weights: Floats | None) -> "Paths":
@@ -47,9 +47,18 @@ class Paths:
         lent = -_MOST_LENT * np.expm1(-pull / _MOST_LENT)
         displaced = sum_down(e, lent * (splits.mean - splits.step))
         noise = sum_down(e, noise_share * splits.step) * (splits.mass * e.is_leaf[:, None])
-        grown_out = _grown_out(e, splits.mass, variance)
+        gain = _RANDOM_GAIN if has_random_cuts(e) else _SEARCHED_GAIN
+        grown_out = _grown_out(census, variance)
         return cls(
-            census, weights, splits.mass, sum_down(e, lent), displaced, sum_down(e, pull), grown_out, noise
+            census,
+            weights,
+            splits.mass,
+            sum_down(e, lent),
+            displaced,
+            sum_down(e, pull),
+            grown_out,
+            noise,
+            gain,
         )
 
     @cached_property
@@ -102,8 +111,16 @@ def dots(first: Floats, second: Floats) -> Floats:
     return products[:, None]
 
 
-def _grown_out(e: Ensemble, mass: Floats, variance: Floats) -> Flags:
-    short: Flags = (e.is_leaf & (e.depth < e.depth.max()))[:, None]
-    if e.link is Link.PROBABILITY:
-        return np.logical_and(short, variance < 1e-5)
-    return short if short.any() and np.median(mass[short]) < 3 else np.zeros_like(short)
+def isolates_rows(census: Census) -> bool:
+    """Whether a regressor's trees grow until a leaf holds one row, and so that row's very label."""
+    e, sample = census.ensemble, census.forget[:200]
+    short = e.depth[sample.leaves] < e.depth.max()
+    repeats = np.isclose(e.value[sample.leaves] * e.n_voters + e.base, sample.labels, rtol=1e-5).all(axis=2)
+    return bool(np.sum(repeats & short) > 0.4 * short.sum())
+
+
+def _grown_out(census: Census, variance: Floats) -> Flags:
+    e = census.ensemble
+    short = (e.is_leaf & (e.depth < e.depth.max()))[:, None]
+    grown_out: Flags = short & (variance < 1e-5 if e.link is Link.PROBABILITY else isolates_rows(census))
+    return grown_out
