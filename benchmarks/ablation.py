@@ -12,15 +12,13 @@ from benchmarks.markdown import duration, print_row, start_table
 from benchmarks.quality import warm_up
 from benchmarks.workspace import Workspace
 from converters.ensemble import Ensemble
-from converters.routing import score
 from future_onnx.unlearn.calibrated import traces
 from future_onnx.unlearn.calibrated.census import Census, take_census
 from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.fitting import fit_leaves
 from future_onnx.unlearn.calibrated.method import read_model
 from future_onnx.unlearn.calibrated.target import Target
-from future_onnx.unlearn.gradient.descent import move_thresholds
-from future_onnx.unlearn.gradient.objectives import ShiftObjective
+from future_onnx.unlearn.calibrated.thresholds import fit_thresholds
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 
@@ -51,9 +49,7 @@ class Stages:
         return unlearn(self.ensemble, self.forget, self.retain, options).ensemble
 
     def without_traces(self, start: Ensemble) -> Ensemble:
-        if not self.estimate.complete:
-            return traces.hide_extremes(self.census, start)
-        return traces.prune(self.census, traces.reseat(self.census, start))
+        return traces.remove(self.census, start, self.estimate.complete)
 
     def fitted(self, start: Ensemble) -> Ensemble:
         return fit_leaves(
@@ -62,20 +58,13 @@ class Stages:
 
     def then_thresholds(self) -> Ensemble:
         """Run the default, then let the gradient steps close what remains of the way to its target."""
-        census, link, n_forget = self.census, self.ensemble.link, len(self.forget)
         cleared = self.without_traces(self.estimate.refitted)
-        target = Target.of(census, self.estimate, cleared)
+        target = Target.of(self.census, self.estimate, cleared)
         # The steps start from the written file, in which the pruned branches are really gone.
         self.model = converters.load(self.model.patch([self.fitted(cleared)]))
-        (start,), wanted, held = self.model.ensembles, target.scores + target.shift, census.anchors
-        # These are the weights of `--edit thresholds`.
-        emphasis = np.repeat([10, (self.estimate.n_trained - n_forget) / len(held)], [n_forget, len(held)])
-        doubt = link.slope(link.apply(np.vstack([(wanted + census.forget.scores) / 2, held.scores]))) + 1e-4
-        shift = np.pad(wanted - score(start, census.forget.rows), ((0, len(held)), (0, 0)))
-        objective = ShiftObjective(
-            np.vstack([census.forget.rows, held.rows]), n_forget, shift, emphasis[:, None] * doubt
+        return fit_thresholds(
+            self.census, self.estimate, self.model.ensembles[0], target, Options(), lambda _: None
         )
-        return move_thresholds(start, objective, Options(), self.random, lambda _: None)
 
 
 VARIANTS: dict[str, Callable[[Stages], Ensemble]] = {

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from converters.ensemble import Ensemble, Link
-from converters.routing import score
 from future_onnx.unlearn.calibrated import traces
 from future_onnx.unlearn.calibrated.booster.reading import read_booster
 from future_onnx.unlearn.calibrated.census import Census, take_census
@@ -29,15 +28,17 @@ def calibrate(
     on_progress(0.3)
     estimate = read_model(census)
     on_progress(0.6)
-    if estimate.complete:
-        edited = traces.prune(census, traces.reseat(census, estimate.refitted))
-    else:
-        edited = traces.hide_extremes(census, estimate.refitted)
+    edited = traces.remove(census, estimate.refitted, estimate.complete)
     target = Target.of(census, estimate, edited)
     if options.edit == "all":
         edited = fit_leaves(census, estimate, edited, target, random)
     else:
-        edited = fit_thresholds(census, estimate, target, options, lambda done: on_progress(0.6 + 0.4 * done))
+        from future_onnx.unlearn.calibrated.thresholds import fit_thresholds  # loads torch
+
+        start = traces.remove(census, ensemble, estimate.complete, may_delete=False)
+        edited = fit_thresholds(
+            census, estimate, start, target, options, lambda done: on_progress(0.6 + 0.4 * done)
+        )
     on_progress(1.0)
     knowledge: Knowledge = "all" if estimate.complete else "sample" if retain else "none"
     return Outcome(edited, knowledge, census.anchors.rows)
@@ -49,25 +50,3 @@ def read_model(census: Census) -> Estimate:
     if bagged and e.link in (Link.PROBABILITY, Link.IDENTITY):
         return read_forest(census, weights)
     return read_booster(census, weights, side_by_side=bagged)
-
-
-def fit_thresholds(
-    census: Census, estimate: Estimate, target: Target, options: Options, on_progress: Callable[[float], None]
-) -> Ensemble:
-    """Reach for the same target with thresholds alone, on the paper's engine."""
-    from future_onnx.unlearn.gradient.descent import move_thresholds
-    from future_onnx.unlearn.gradient.objectives import ShiftObjective
-
-    e, forget, anchors = census.ensemble, census.forget, census.anchors
-    start = (
-        traces.close(census, traces.reseat(census, e))
-        if estimate.complete
-        else traces.hide_extremes(census, e)
-    )
-    wanted = target.scores + target.shift
-    shift = np.vstack([wanted - score(start, forget.rows), np.zeros(anchors.scores.shape)])
-    weight = e.link.slope(e.link.apply(np.vstack([(wanted + forget.scores) / 2, anchors.scores]))) + 1e-4
-    weight[: len(forget)] *= 10
-    weight[len(forget) :] *= (estimate.n_trained - len(forget)) / len(anchors)
-    objective = ShiftObjective(np.vstack([forget.rows, anchors.rows]), len(forget), shift, weight)
-    return move_thresholds(start, objective, options, np.random.default_rng(options.seed), on_progress)

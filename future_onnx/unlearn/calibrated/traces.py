@@ -13,6 +13,13 @@ _CROWDED_ROWS = 20  # ... if they are too many for that to be chance
 _FAR = 1e38  # past any real value, and within float32
 
 
+def remove(census: Census, edited: Ensemble, complete: bool, *, may_delete: bool = True) -> Ensemble:
+    """Remove the traces that the evidence allows. A branch that a sample misses is not an empty branch."""
+    if not complete:
+        return hide_extremes(census, edited)
+    return (prune if may_delete else close)(census, reseat(census, edited))
+
+
 def reseat(census: Census, edited: Ensemble) -> Ensemble:
     """Move each threshold that a forget row defined to the middle of the gap between retained rows.
 
