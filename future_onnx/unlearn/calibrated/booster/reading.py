@@ -44,8 +44,8 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
         influence *= share_that_lasts(training, splits, search, influence, n_trained)
     if complete:
         influence *= _exhaustion(e, z2, chance_z2) ** (0.6 if misfit < 0.1 else 0.25)
-        # What all the rows cannot explain came from sampling them, and owes nothing to any one.
-        influence /= 1 + min(misfit, 0.3) / 2
+        # What all the rows cannot explain came from row sampling or earlier edits, and is no row's doing.
+        influence /= 1 + min(misfit, 0.15)
     else:
         influence *= _guessing_gain(census)
 

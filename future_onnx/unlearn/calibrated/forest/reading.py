@@ -15,7 +15,6 @@ from future_onnx.unlearn.calibrated.recipe import has_random_cuts
 
 _TYPICAL_Z2 = 3.0  # squared z-score of a forest's median split, which tells roughly how many rows trained it
 _STIFFNESS, _URGENCY = 10.0, 5.0
-_LEAN = 1.8  # the fit meets only a part of this wish, since a leaf cannot pass 1
 
 
 def read_forest(census: Census, weights: Floats | None) -> Estimate:
@@ -28,8 +27,10 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
     paths, bootstrapped = calibrate(Paths.of(census, remaining, weights), n_trained)
     influence = refine(paths, bootstrapped, complete)
     lean = np.zeros(held.scores.shape)
-    if census.labelled:  # With fewer rows about, each counts for more, unless its leaf is grown out already.
-        growth = _LEAN * len(forget) / max(n_trained - len(forget), 1)
+    if census.labelled and e.link is Link.PROBABILITY:
+        # With fewer rows about, each counts for more, unless its leaf is grown out already. With many classes
+        # the fit meets only a part of that wish, since most shares are 0 and can go no lower.
+        growth = min(1 + max(e.n_outputs - 2, 0) / 30, 1.8) * len(forget) / max(n_trained - len(forget), 1)
         lean = growth * paths.influence(held) * (1 - paths.mean(held, paths.grown_out.astype(float)))
     refitted = e
     if census.sees_retained:
