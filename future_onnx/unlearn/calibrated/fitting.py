@@ -12,7 +12,6 @@ from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.least_squares import FreeLeaves, Wish
 from future_onnx.unlearn.calibrated.target import Target, label_fit
 
-_MAX_STRETCH = 25.0
 _MIN_PROBES = 25
 
 
@@ -82,6 +81,9 @@ def _stretch(
         return _feasible(e, start, start + stretch * along) - start
 
     goal, stretch = drop(forget, target.scores, target.shift), 1.0
+    # A few rows are outweighed by the anchors and need a long stretch. Many that still need one have no
+    # leaves of their own, and going on would only move everyone.
+    most = float(np.clip(estimate.n_trained / len(forget) / 4, 8, 25))
     for _ in range(3):
         taken = step(change, stretch)
         closed = drop(forget, target.scores, free.effect(forget_slots, taken))
@@ -95,7 +97,7 @@ def _stretch(
                 probe.scale * drop(probe.group, probe.group.scores, effect) - own, 0, 0.85 * abs(closed)
             )
         if closed > 0:
-            stretch = min(stretch * goal / closed, _MAX_STRETCH)
+            stretch = min(stretch * goal / closed, most)
 
     # Whatever the estimate says, other people's predictions move by only a part of the model's own error.
     if len(probe.group):
