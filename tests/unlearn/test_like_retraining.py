@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+import converters
 from converters.routing import predict
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
-from tests.unlearn.trials import examples, fit, forget_first, trial
-from tests.zoo import make_rows
+from tests.unlearn.trials import Trial, examples, fit, forget_first, trial
+from tests.zoo import export, make_rows
+from tests.zoo.trainers import make_estimator
 
 CASES = [
     ("forest", "binary"),
@@ -61,6 +63,22 @@ def test_class_weights(settings):
 def test_random_thresholds_memorise_less(task, share):
     experiment = trial("extra", task, min_samples_leaf=3)
     assert abs(experiment.left(experiment.forget(share).ensemble)) < 0.35
+
+
+@pytest.mark.parametrize(("share", "most_left"), [(1, 0.25), (0.2, 0.45)])
+def test_sets_picked_from_many_categories_memorise_more(share, most_left):
+    def make(seed):
+        rows, labels = make_rows("binary", 3000, seed)
+        return np.column_stack([rows, np.random.default_rng(seed).integers(150, size=(3000, 2))]), labels
+
+    def fit_coded(rows, labels):
+        estimator = make_estimator("lightgbm", False, n_estimators=60, min_data_per_group=5, cat_smooth=1)
+        return converters.load(export(estimator.fit(rows, labels, categorical_feature=[5, 6]), 7, "treelite"))
+
+    rows, labels = make(11)
+    retrains = [fit_coded(rows[300:-n], labels[300:-n]).ensembles[0] for n in (3, 9)]
+    experiment = Trial(fit_coded(rows, labels), retrains, rows, labels, 300, make(12))
+    assert abs(experiment.left(experiment.forget(share).ensemble)) < most_left
 
 
 def test_a_log_link():

@@ -36,7 +36,7 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
         lambda: refit_steps(training, unseen, n_trained) if census.sees_retained else e
     )
     splits, z2 = training.score_splits(unseen)
-    noise_share = 1 / np.sqrt(1 + (z2 / (4.4 + 0.45 * chance_z2)) ** 2)
+    noise_share = 1 / np.sqrt(1 + (z2 / _breadth(e) / (4.4 + 0.45 * chance_z2)) ** 2)
     gain = _GAIN - (_GAIN - _FIRST_GAIN) * np.exp(-training.booster.round_of / _WARM_UP)
     search = gain[e.tree, None] * z2 * noise_share
     influence = _own_pull(training, training.newton.rate * sum_down(e, search * splits.leverage))
@@ -97,7 +97,12 @@ def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
     late = _late_nodes(e)
     if is_symmetric(e) or not late.any():
         return 1.0
-    return float(np.clip(0.88 * chance_z2 / (np.median(z2[late]) + 1e-9), 1, 2.5))
+    return float(np.clip(0.88 * chance_z2 / (np.median((z2 / _breadth(e))[late]) + 1e-9), 1, 2.5))
+
+
+def _breadth(e: Ensemble) -> Floats:
+    """Return (nodes, 1) factors on chance: each category picked for a set brings its own noise."""
+    return np.maximum(0.75 * np.diff(e.category_offsets), 1.0)[e.parent, None]
 
 
 def _late_nodes(e: Ensemble) -> Flags:
@@ -130,6 +135,6 @@ def _guess_n_trained(training: Training, chance_z2: float) -> float:
     late = _late_nodes(e)
     guess = 20.0 * max(census.n_known, 500)
     for _ in range(2 if late.any() else 0):
-        z2 = training.score_splits(training.unseen_curvature(guess))[1][late]
+        z2 = (training.score_splits(training.unseen_curvature(guess))[1] / _breadth(e))[late]
         guess = float(np.clip(guess * typical / (np.quantile(z2, quantile) + 1e-9), census.n_known, 1e9))
     return guess
