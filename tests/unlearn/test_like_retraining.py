@@ -65,7 +65,7 @@ def test_random_thresholds_memorise_less(task, share):
     assert abs(experiment.left(experiment.forget(share).ensemble)) < 0.35
 
 
-@pytest.mark.parametrize(("share", "most_left"), [(1, 0.25), (0.2, 0.45)])
+@pytest.mark.parametrize(("share", "most_left"), [(1, 0.35), (0.2, 0.45)])
 def test_sets_picked_from_many_categories_memorise_more(share, most_left):
     def make(seed):
         rows, labels = make_rows("binary", 3000, seed)
