@@ -101,8 +101,8 @@ def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
 
 
 def _breadth(e: Ensemble) -> Floats:
-    """Return (nodes, 1) factors on chance: each category picked for a set brings its own noise."""
-    return np.maximum(0.75 * np.diff(e.category_offsets), 1.0)[e.parent, None]
+    """Return (nodes, 1) factors on chance: past a few, each category in a set brings its own noise."""
+    return np.maximum(0.8 * (np.diff(e.category_offsets) - 3), 1.0)[e.parent, None]
 
 
 def _late_nodes(e: Ensemble) -> Flags:
