@@ -102,7 +102,9 @@ def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
 
 def _breadth(e: Ensemble) -> Floats:
     """Return (nodes, 1) factors on chance: past a few, each category in a set brings its own noise."""
-    return np.maximum(0.8 * (np.diff(e.category_offsets) - 3), 1.0)[e.parent, None]
+    n_categories = np.diff(e.category_offsets).astype(np.float64)
+    breadth: Floats = np.maximum(0.8 * (n_categories - 3), 1.0)
+    return breadth[e.parent, None]
 
 
 def _late_nodes(e: Ensemble) -> Flags:
