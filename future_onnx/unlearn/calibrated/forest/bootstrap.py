@@ -11,13 +11,14 @@ import numpy as np
 from converters.ensemble import Floats
 from future_onnx.unlearn.calibrated.census import Group
 from future_onnx.unlearn.calibrated.forest.influence import Paths, dots
+from future_onnx.unlearn.calibrated.forest.second_opinion import N_FOLDS, correct_rows
 from future_onnx.unlearn.calibrated.recipe import has_random_cuts, row_weights
 
 _GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
 _MIN_ROWS = 30
 
 
-def calibrate(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
+def measure_gain(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
     """Return the paths with this forest's own gain, and whether its trees were grown on bootstrap samples.
 
     A tree fits the rows that it drew better than it fits all rows. That gap measures its overfitting, and
@@ -56,30 +57,20 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
         agrees = np.isclose(e.value[forget.leaves] * e.n_voters + e.base, forget.labels, 1e-4, 1e-6)
         # Only a row that a tree never drew can disagree with a grown-out leaf.
         if not complete and (grown & ~agrees.all(axis=2)).any():
-            influence += grown.mean(axis=0)[:, None] ** 2 * (_out_of_bag(paths, slice(None)) - influence)
+            influence += grown.mean(axis=0)[:, None] ** 2 * (paths.out_of_bag() - influence)
         return influence
     if not bootstrapped or e.n_trees < 2 or not influence.any():
         return influence
 
     # The total is known exactly in grown-out trees, and bounded in any. Retained rows that are newer than the
     # model, and poor guesses at leaf sizes, both mislead the gain.
-    halves = slice(e.n_trees // 2), slice(e.n_trees // 2, None)
-    unbiased = [_out_of_bag(paths, half) for half in halves]
     along = np.sign(influence) / np.abs(influence).sum()
-    ratio = max(float((along * sum(unbiased)).sum() / 2), 1e-9)
+    ratio = max(float((along * paths.out_of_bag()).sum()), 1e-9)
     most = max(float((along * (forget.labels - forget.scores)).sum() * np.expm1(1)), 1e-9)
     factor = min(ratio ** (grown.mean() ** 2), most)
-    influence *= factor
-    if complete or e.n_trees < 10 or ratio < factor / 3:
-        return influence
-    # Row by row, move towards the bootstrap's estimate as far as both halves agree that it differs.
-    first, second = (
-        factor * (u / ratio - paths.influence(forget, half)) for u, half in zip(unbiased, halves, strict=True)
-    )
-    difference = (first + second) / 2
-    agreement = (first * second).sum() / max((difference**2).sum(), 1e-300)
-    influence += np.clip(1.5 * agreement, 0, 0.9) * paths.mean(forget, paths.reach) * difference
-    return influence
+    if complete or e.n_trees < N_FOLDS or ratio < factor / 3:
+        return factor * influence
+    return correct_rows(paths, factor * influence)
 
 
 def _without_bootstrap(paths: Paths) -> Paths:
@@ -92,13 +83,6 @@ def _without_bootstrap(paths: Paths) -> Paths:
         is_blind = not paths.census.sees_retained and has_random_cuts(paths.census.ensemble)
         return replace(paths, gain=2.2 * paths.gain) if is_blind else paths
     return replace(paths, gain=float(size.sum() / (size * paths.mean(forget, paths.lent)).sum()))
-
-
-def _out_of_bag(paths: Paths, trees: slice) -> Floats:
-    """Return the forget rows' influence from the bootstrap alone: noisy, but unbiased in grown-out trees."""
-    e, forget, odds = paths.census.ensemble, paths.census.forget, np.expm1(paths.reach)
-    labels = paths.mean(forget, odds, trees) * (forget.labels - e.base)
-    return labels - paths.mean(forget, odds * e.n_voters * e.value, trees)
 
 
 def _centre(paths: Paths) -> Floats:

@@ -24,6 +24,7 @@ class Paths:
     census: Census
     weights: Floats | None  # (classes,)
     mass: Floats  # (nodes, 1) rows
+    votes: Floats  # (nodes, width) the mean of the leaves below
     lent: Floats  # (nodes, 1) the share of its label that a row lends the node, ...
     displaced: Floats  # (nodes, width) ... and the ancestors' means that this displaces
     pull: Floats  # (nodes, 1) leverage times the search factor
@@ -53,6 +54,7 @@ class Paths:
             census,
             weights,
             splits.mass,
+            splits.mean,
             sum_down(e, lent),
             displaced,
             sum_down(e, pull),
@@ -84,6 +86,18 @@ class Paths:
         if group is self.census.forget:  # A retained twin has already taught the trees most of what it could.
             influence *= np.exp(-self.mean(group, self.reach) * self.census.n_twins[:, None])
         return self.gain * influence
+
+    def out_of_bag(self, trees: slice = slice(None)) -> Floats:
+        """Return the forget rows' influence by the bootstrap alone: noisy, but unbiased if grown out."""
+        forget, (odds, votes) = self.census.forget, self._odds
+        labels = self.mean(forget, odds, trees) * (forget.labels - self.census.ensemble.base)
+        return labels - self.mean(forget, votes, trees)
+
+    @cached_property
+    def _odds(self) -> tuple[Floats, Floats]:
+        """The (nodes, 1) error that the draws mended for each unit left, and the votes weighted by that."""
+        odds = np.expm1(self.reach)
+        return odds, odds * self.votes
 
 
 def score_splits(census: Census, remaining: Floats) -> tuple[Contrasts, Floats, Floats]:

@@ -8,7 +8,7 @@ from converters.ensemble import Floats, Link
 from converters.routing import sum_rows
 from future_onnx.unlearn.calibrated.census import Census
 from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.forest.bootstrap import calibrate, refine
+from future_onnx.unlearn.calibrated.forest.bootstrap import measure_gain, refine
 from future_onnx.unlearn.calibrated.forest.influence import Paths, dots, isolates_rows, score_splits
 from future_onnx.unlearn.calibrated.forest.means import refit_means
 from future_onnx.unlearn.calibrated.recipe import has_random_cuts
@@ -24,7 +24,7 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
     n_trained = census.n_given if complete else _guess_n_trained(census, forget_sums, anchor_sums)
     remaining = census.remaining(n_trained)
 
-    paths, bootstrapped = calibrate(Paths.of(census, remaining, weights), n_trained)
+    paths, bootstrapped = measure_gain(Paths.of(census, remaining, weights), n_trained)
     influence = refine(paths, bootstrapped, complete)
     lean = np.zeros(held.scores.shape)
     if census.labelled and e.link is Link.PROBABILITY:
@@ -35,6 +35,8 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
     refitted = e
     if census.sees_retained:
         refitted = replace(e, value=refit_means(census, remaining, forget_sums, anchor_sums))
+    # A leaf guessed too large would hold its row back. A small request can insist, and still move few others.
+    urgency = _URGENCY * (1 if complete else float(np.clip(n_trained / len(forget) / 8, 1, 12)))
     return Estimate(
         complete,
         n_trained,
@@ -44,7 +46,7 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
         remaining,
         paths.noise,
         _STIFFNESS,
-        _URGENCY,
+        urgency,
         lean,
     )
 
