@@ -140,11 +140,11 @@ def take_census(
     ensemble: Ensemble, forget: Examples, retain: Examples | None, random: np.random.Generator
 ) -> Census:
     e, n_kept = ensemble, max(2000, _MAX_CELLS // ensemble.n_trees)
-    forgotten = _group(e, forget.features, forget.labels)
+    forgotten = group_of(e, forget.features, forget.labels)
     seats = Seats(e, forgotten.rows, forgotten.leaves, retain.features if retain else None)
     if retain:
         kept, *others = np.split(random.permutation(len(retain)), range(n_kept, len(retain), n_kept))
-        anchors = _group(e, retain.features[kept], None if retain.labels is None else retain.labels[kept])
+        anchors = group_of(e, retain.features[kept], None if retain.labels is None else retain.labels[kept])
         seats.add_retained(anchors.rows, anchors.leaves)
         anchor_count = retained_count = count(e, anchors.leaves)
         for batch in others:
@@ -153,7 +153,7 @@ def take_census(
             seats.add_retained(rows, leaves)
             retained_count = retained_count + count(e, leaves)
     else:
-        anchors = _group(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
+        anchors = group_of(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
     return Census(
         e, retain, forgotten, anchors, count(e, forgotten.leaves), anchor_count, retained_count, seats
@@ -167,7 +167,7 @@ def encode(ensemble: Ensemble, labels: Floats) -> Floats:
     return (columns == np.arange(ensemble.n_outputs) if one_hot else columns).astype(float)
 
 
-def _group(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
+def group_of(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
     rows = np.require(rows, float, ["C", "W"])
     leaves = route(ensemble, rows)
     scores = ensemble.base + sum_leaves(ensemble, leaves, ensemble.value)

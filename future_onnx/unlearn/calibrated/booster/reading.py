@@ -6,6 +6,7 @@ from converters.ensemble import Ensemble, Flags, Floats
 from converters.kernels import in_background
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
+from future_onnx.unlearn.calibrated.booster.hindsight import hindsight_factor
 from future_onnx.unlearn.calibrated.booster.replay import Booster
 from future_onnx.unlearn.calibrated.booster.steps import refit_steps
 from future_onnx.unlearn.calibrated.booster.training import Training
@@ -17,6 +18,7 @@ from future_onnx.unlearn.calibrated.sweeps import sum_down
 # Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
 _FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
 _EXACT = 1e-3  # a misfit that only rounding explains
+_SPENT_AGE = 30.0  # rounds times pace, past which residuals are spent and splits grow weaker than chance
 _STIFFNESS, _URGENCY = 0.3, 30.0
 
 
@@ -39,15 +41,17 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     noise_share = 1 / np.sqrt(1 + (z2 / _breadth(e) / (4.4 + 0.45 * chance_z2)) ** 2)
     gain = _GAIN - (_GAIN - _FIRST_GAIN) * np.exp(-training.booster.round_of / _WARM_UP)
     search = gain[e.tree, None] * z2 * noise_share
-    influence = _own_pull(training, training.newton.rate * sum_down(e, search * splits.leverage))
+    pulls = _own_pulls(training, training.newton.rate * sum_down(e, search * splits.leverage))
     if len(training.booster.rounds) > 1:
-        influence *= share_that_lasts(training, splits, search, influence, n_trained)
+        pulls *= share_that_lasts(training, splits, search, pulls.sum(axis=0), n_trained)
     if complete:
-        influence *= _exhaustion(e, z2, chance_z2) ** (0.6 if misfit < 0.1 else 0.25)
+        pulls *= _exhaustion(e, z2, chance_z2) ** (0.6 if misfit < 0.1 else 0.25)
         # What all the rows cannot explain came from row sampling or earlier edits, and is no row's doing.
-        influence /= 1 + min(misfit, 0.15)
+        pulls /= 1 + min(misfit, 0.15)
     else:
-        influence *= _guessing_gain(census)
+        pulls *= _guessing_gain(census)
+    doubt = 0.13 if complete else 0.2 if census.sees_retained else 0.25
+    influence = pulls.sum(axis=0) * hindsight_factor(training, pulls, doubt)
 
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
     is_covered = census.retain and len(census.anchors) > n_trained / 4
@@ -67,13 +71,13 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
     )
 
 
-def _own_pull(training: Training, pull: Floats) -> Floats:
-    """Return each forget row's (rows, outputs) sum of residual times the (nodes, width) leaf's pull."""
-    forget = training.census.forget
-    total = np.zeros(forget.scores.shape)
-    for residual, (trees, members) in zip(training.forget.residuals, training.booster.rounds, strict=True):
-        total += residual * sum_leaves(members, forget.leaves[trees], pull)
-    return total
+def _own_pulls(training: Training, pull: Floats) -> Floats:
+    """Return the forget rows' (rounds, rows, outputs) residuals times their (nodes, width) leaves' pull."""
+    leaves, pulls = training.census.forget.leaves, np.zeros(training.forget.residuals.shape)
+    for sums, (trees, members) in zip(pulls, training.booster.rounds, strict=True):
+        sum_leaves(members, leaves[trees], pull, sums)
+    pulls *= training.forget.residuals
+    return pulls
 
 
 def _chance_z2(e: Ensemble) -> float:
@@ -94,7 +98,7 @@ def _guessing_gain(census: Census) -> float:
 
 def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
     """Return how much weaker late splits are than chance. They were searched as hard, in spent residuals."""
-    late = _late_nodes(e)
+    late = _late_nodes(e, e.n_trees)
     if is_symmetric(e) or not late.any():
         return 1.0
     return float(np.clip(0.88 * chance_z2 / (np.median((z2 / _breadth(e))[late]) + 1e-9), 1, 2.5))
@@ -107,8 +111,9 @@ def _breadth(e: Ensemble) -> Floats:
     return breadth[e.parent, None]
 
 
-def _late_nodes(e: Ensemble) -> Flags:
-    return np.logical_and(e.tree >= e.n_trees // 2, e.depth > 0)
+def _late_nodes(e: Ensemble, n_trees: float) -> Flags:
+    """Return the nodes below the roots in the second half of the first `n_trees`."""
+    return (e.tree >= n_trees // 2) & (e.tree < n_trees) & (e.depth > 0)
 
 
 def _base_is_their_mean(census: Census) -> bool:
@@ -127,14 +132,15 @@ def _guess_n_trained(training: Training, chance_z2: float) -> float:
     if e.weight is not None:  # XGBoost's Hessians, against that of a typical row in the same tree
         return max(float(np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])), census.n_known)
     if newton.misfit < 0.3:
-        return max((len(census.forget) + len(census.anchors)) / (1 - newton.misfit), census.n_known)
+        return max(census.n_given / (1 - newton.misfit), census.n_known)
     # Late splits are as strong as chance makes them, and a split's strength grows with the rows. A booster
     # that stopped within a few time constants was still fitting signal.
     typical = chance_z2 * (1 + 12 * np.exp(-newton.rate * e.n_voters / 1.5))
     if is_leaf_wise(e):  # The fewer leaves, the more candidates each split has beaten.
         typical *= float(np.clip(1.1 * (125 * e.n_trees / e.n_nodes) ** 0.2, 1, 2))
     quantile = 0.9 if is_symmetric(e) else 0.5
-    late = _late_nodes(e)
+    trees_per_round = e.n_trees / len(training.booster.rounds)
+    late = _late_nodes(e, min(e.n_trees, _SPENT_AGE / training.pace * trees_per_round))
     guess = 20.0 * max(census.n_known, 500)
     for _ in range(2 if late.any() else 0):
         z2 = (training.score_splits(training.unseen_curvature(guess))[1] / _breadth(e))[late]

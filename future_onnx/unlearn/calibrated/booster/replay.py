@@ -55,11 +55,12 @@ class Booster:
         return weight * (labels - means), weight * link.slope(means)
 
     def replay(self, group: Group) -> Sums:
-        e = self.ensemble
+        """Replay as many rounds as the group has leaves for."""
+        e, rounds = self.ensemble, self.rounds[: self.round_of[len(group.leaves) - 1] + 1]
         gradient, curvature, square = np.zeros((3, *e.value.shape))
-        residuals, curvatures = np.empty((2, len(self.rounds), *group.scores.shape), np.float32)
+        residuals, curvatures = np.empty((2, len(rounds), *group.scores.shape), np.float32)
         scores = np.tile(self.start, (len(group), 1))
-        for i, (trees, members) in enumerate(self.rounds):
+        for i, (trees, members) in enumerate(rounds):
             leaves = group.leaves[trees]
             residuals[i], curvatures[i] = residual, slope = self.derivatives(group.labels, scores)
             for sums, amounts in (gradient, residual), (curvature, slope), (square, residual * residual):

@@ -35,7 +35,8 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
         (1 - crowding) * implied / (unseen + unit) + crowding * seen_gradient / (seen + unit)
     )
     # The less that we know of the trainer's steps, the less a small leaf is allowed to swing.
-    damping = max(newton.damping, unit * (0.5 + 10 * min(newton.misfit, 1)))
+    n_skipped = max(len(census.retain or ()) - len(census.anchors), 0)
+    damping = max(newton.damping, unit * (0.5 + 10 * min(newton.misfit + n_skipped / census.n_given, 1)))
     before = rate * (gradient + forget.gradient) / (kept + forget.curvature + damping)
     # An outlier shows whether it was sampled, so there the stored step's departure from ours goes too.
     scale = kept / (anchors.curvature + unit * (unseen > 0) + 1e-30)

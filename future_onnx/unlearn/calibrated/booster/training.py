@@ -1,15 +1,20 @@
 """A booster's training, as far as the given rows reveal it: learning rate, damping and noise level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from converters.ensemble import Floats
 from converters.kernels import in_background
 from future_onnx.unlearn.calibrated.booster.replay import Booster, Sums
-from future_onnx.unlearn.calibrated.census import Census
+from future_onnx.unlearn.calibrated.census import Census, Group, group_of
 from future_onnx.unlearn.calibrated.contrasts import Contrasts
+from future_onnx.unlearn.calibrated.recipe import is_symmetric
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean
+
+_OPENING_ROUNDS = 20
+_ENOUGH_SPLITS = 30  # in a tree, past which it learns no faster
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,11 @@ class Training:
     @classmethod
     def of(cls, census: Census, booster: Booster) -> "Training":
         e = census.ensemble
-        await_forget = in_background(lambda: booster.replay(census.forget))
-        anchors, forget = booster.replay(census.anchors), await_forget()
-        newton = _fit_newton(booster, census, forget, anchors)
+        await_rest = in_background(lambda: _replay_forget(census, booster))
+        anchors, (forget, opening) = booster.replay(census.anchors), await_rest()
+        newton = _fit_newton(booster, census, forget, anchors, census.anchors)
+        if opening:
+            newton = replace(opening, unit=newton.unit, has_newer_rows=newton.has_newer_rows)
         # Made-up rows were never fitted, so they are far less confident than training rows.
         worth = 1.0 if census.retain else 0.3 / len(census.anchors)
         curvature = forget.curvature + worth * anchors.curvature
@@ -52,6 +59,13 @@ class Training:
                 e, forget.square, forget.curvature, 10 * newton.unit
             ) ** trust * usual ** (1 - trust)
         return cls(census, booster, forget, anchors, newton, row_curvature, dispersion + 1e-30)
+
+    @cached_property
+    def pace(self) -> float:
+        """How much a round ages the booster: the learning rate, or less if its trees choose few splits."""
+        e = self.census.ensemble
+        n_chosen = len(e.levels) if is_symmetric(e) else e.n_nodes / e.n_trees / 2
+        return self.newton.rate * min(1.0, max(n_chosen, 1) / _ENOUGH_SPLITS)
 
     def unseen_curvature(self, n_trained: float) -> Floats:
         """Return the (nodes, width) curvature of the retained rows that were not replayed."""
@@ -69,18 +83,30 @@ class Training:
         return splits, (splits.step / newton.rate) ** 2 / (splits.leverage * self.dispersion[e.parent])
 
 
-def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) -> Newton:
+def _replay_forget(census: Census, booster: Booster) -> tuple[Sums, Newton | None]:
+    """Replay the forget rows. If the anchors leave rows out, also read the first rounds from them all."""
+    forget, retain = booster.replay(census.forget), census.retain
+    if not (retain and census.labelled and len(census.anchors) < len(retain)):
+        return forget, None
+    trees = slice(booster.rounds[:_OPENING_ROUNDS][-1][0].stop)
+    if trees.stop * len(retain) > census.anchors.leaves.size:
+        return forget, None
+    everyone = group_of(census.ensemble.only(trees), retain.features, retain.labels)
+    return forget, _fit_newton(booster, census, forget, booster.replay(everyone), everyone)
+
+
+def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums, replayed: Group) -> Newton:
     e, labelled = booster.ensemble, census.labelled
     gradient = forget.gradient + labelled * anchors.gradient
     curvature = forget.curvature + labelled * anchors.curvature
-    n_rows = len(census.forget) + labelled * len(census.anchors)
+    n_rows = len(census.forget) + labelled * len(replayed)
     unit = max(float(curvature[e.roots].mean() / n_rows), 1e-12)
-    used = e.is_leaf.copy()
+    used = e.is_leaf & (e.tree < len(replayed.leaves))
     if len(booster.rounds) > 1:
         used[: booster.n_first_nodes] = False  # The starting score is only approximate.
     step, g, h, tree = booster.steps[used], gradient[used], curvature[used], e.tree[used]
     # Early trees speak loudest, which few rows need. With many rows, every tree gets a say.
-    energy = np.bincount(tree, (h * step**2).sum(axis=1), e.n_trees)
+    energy = np.bincount(tree, (h * step**2).sum(axis=1), len(replayed.leaves))
     say = 1 / (energy + np.median(energy) * (1 + 2000 / n_rows) + 1e-30)[tree, None]
     rate = _rate(say * step, step, g, h)
     if not labelled:
