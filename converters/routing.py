@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from converters import sieve
 from converters.ensemble import Ensemble, Flags, Floats, Indices, Split
 from converters.kernels import in_parallel, kernel
 
@@ -26,6 +27,9 @@ def route(ensemble: Ensemble, rows: Floats) -> Indices:
     if rows.shape[1] < e.n_features:
         raise ValueError(f"the trees read {e.n_features} features, and the rows have {rows.shape[1]}")
     leaves = np.empty((e.n_trees, len(rows)), np.int32)
+    if sieve.suits(e, len(rows)):
+        sieve.sift(e, rows, leaves)
+        return leaves
     # Passing None compiles a kernel with no test but `x <= cut`, which is all that most rows need.
     tests = tests_of(e) if len(e.categories) or np.isnan(rows).any() else None
     # Unsigned indices spare the kernel a test for wrap-around on every access.
