@@ -77,6 +77,10 @@ class Model(ABC):
         """Raise RuntimeMismatch unless `ensembles` (by default our own) score as the runtime does."""
 
     @abstractmethod
+    def start_runtime(self) -> None:
+        """Begin to load the runtime's copy of the model, if other work can go on meanwhile."""
+
+    @abstractmethod
     def release_runtime(self) -> None:
         """Free the runtime's copy of the model, many times the file's size. It loads again if needed."""
 
@@ -87,3 +91,7 @@ class Model(ABC):
     @abstractmethod
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
         """Return the file with these edits of `ensembles`. No edit and no history gives the same bytes."""
+
+    @abstractmethod
+    def reload(self, patched: bytes) -> "Model":
+        """Read afresh the bytes that `patch` gave."""

@@ -42,7 +42,7 @@ class OnnxModel(Model):
 
         # Neither session refers back to the model, so dropping a model frees its memory at once.
         ports, sources = layout.features.ports, layout.features.sources
-        tensors = list(dict.fromkeys(agreement.tensors_to_check(layout)))
+        tensors = self._checked = list(dict.fromkeys(agreement.tensors_to_check(layout)))
         self._whole = Session(lambda: _exposing(data, graph, tensors), ports)
         self._preprocessing = Session(lambda: graph.cut(graph.inputs.values(), sources), ports)
 
@@ -94,6 +94,21 @@ class OnnxModel(Model):
     def storable(self, ensembles: Sequence[Ensemble]) -> list[Ensemble]:
         return [member.storable(edit) for member, edit in zip(self._layout.members, ensembles, strict=True)]
 
+    def start_runtime(self) -> None:
+        self._whole.start()
+
+    def reload(self, patched: bytes) -> Model:
+        if self._graph.has_tree_functions:
+            return OnnxModel(patched)
+        # A patch leaves the graph's wiring alone, so the runtime can load the bytes while we parse them.
+        hidden = [name for name in self._checked if name not in self._graph.outputs]
+        session = Session(lambda: _with_outputs(patched, hidden), self._layout.features.ports)
+        session.start()
+        model = OnnxModel(patched)
+        if (model._checked, model._layout.features.ports) == (self._checked, self._layout.features.ports):
+            model._whole = session
+        return model
+
     def release_runtime(self) -> None:
         self._whole.close()
 
@@ -129,6 +144,10 @@ def _exposing(data: bytes, graph: Graph, tensors: Sequence[str]) -> bytes:
     hidden = [name for name in tensors if name not in graph.outputs]
     if graph.has_tree_functions:
         return graph.cut(graph.inputs.values(), [*graph.outputs, *hidden])
+    return _with_outputs(data, hidden)
+
+
+def _with_outputs(data: bytes, hidden: Sequence[str]) -> bytes:
     if not hidden:
         return data
     # Protobuf merges messages that are laid end to end.

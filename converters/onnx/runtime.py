@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from converters.errors import BadModel, FutureOnnxError, UnsupportedModel
-from converters.kernels import n_threads
+from converters.kernels import in_background, n_threads
 from converters.onnx.inputs import Port, feeds
 from converters.onnx.wire import Array
 
@@ -24,27 +24,15 @@ class RowsRejected(FutureOnnxError):
 class Session:
     def __init__(self, model: Callable[[], bytes], ports: Collection[Port]) -> None:
         self._model, self._ports = model, ports
+        self._loading: Callable[[], Any] | None = None
 
-    @cached_property
-    def _session(self) -> Any:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # Optimising trees gains nothing, and more than doubles the time to load them.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = n_threads()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            return onnxruntime.InferenceSession(
-                self._model(), options, providers=["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # The runtime's errors share no narrower base.
-            cause = str(error).rsplit(" : ", 1)[-1].strip()[-300:]  # C++ signatures come first.
-            raise BadModel(f"onnxruntime cannot load the model ({cause}). Export it again.") from None
+    def start(self) -> Callable[[], Any]:
+        """Begin to load the model, and return a function that waits for it. A failure shows only there."""
+        self._loading = self._loading or cache(in_background(partial(_load, self._model)))
+        return self._loading
 
     def close(self) -> None:
-        vars(self).pop("_session", None)
+        self._loading = None
 
     def run(self, outputs: Sequence[str], matrices: dict[str, Array]) -> dict[str, Array]:
         """Return each output as (rows, columns), given at least one row of each input."""
@@ -61,7 +49,7 @@ class Session:
         return dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
     def _run(self, names: list[str], feed: dict[str, Any]) -> Any:
-        session = self._session
+        session = self.start()()
         try:
             return session.run(names, feed)
         except Exception as error:
@@ -72,3 +60,21 @@ class Session:
             f"onnxruntime could not run the model{place}. Check that every column holds values that the "
             "model accepts, such as categories seen in training."
         )
+
+
+def _load(model: Callable[[], bytes]) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # Optimising trees gains nothing, and more than doubles the time to load them.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = n_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(
+            model(), options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # The runtime's errors share no narrower base.
+        cause = str(error).rsplit(" : ", 1)[-1].strip()[-300:]  # C++ signatures come first.
+        raise BadModel(f"onnxruntime cannot load the model ({cause}). Export it again.") from None

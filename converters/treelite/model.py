@@ -91,6 +91,12 @@ class TreeliteModel(Model):
             expected = e.link.predict(theirs[few])
         _compare(expected, self._predict(rows[few]), 1e-4 * (np.abs(expected) + e.link.classifies) + 1e-37)
 
+    def start_runtime(self) -> None:
+        """Treelite loads a checkpoint about as fast as it can be copied, so there is nothing to overlap."""
+
+    def reload(self, patched: bytes) -> Model:
+        return TreeliteModel(patched)
+
     def release_runtime(self) -> None:
         vars(self).pop("_runtime", None)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from converters import load
 from converters.ensemble import Ensemble, Floats
 from converters.kernels import in_background, thread_limit
 from converters.model import Columns, Model
@@ -60,6 +59,7 @@ def forget(
         result = ForgetResult(original, original, deployment, request_id, settings, stage.seconds)
         if history.has(request_id):
             return result
+        original.start_runtime()
         in_background(lambda: original.sha256)
 
         with stage("read"):
@@ -81,7 +81,7 @@ def forget(
                 )  # fmt: skip
                 patched = original.patch(edited, history.dumps())
         with stage("validate"):
-            candidate = _reload(patched, edited, checked) if patched else original
+            candidate = _reload(original, patched, edited, checked) if patched else original
             await_verified()
         with stage("assess"):
             rows = request.forget, request.retain, request.holdout
@@ -112,9 +112,9 @@ def _verify_original(original: Model, checked: Columns, request: Request) -> Non
         original.release_runtime()
 
 
-def _reload(patched: bytes, edited: list[Ensemble], checked: Columns) -> Model:
+def _reload(original: Model, patched: bytes, edited: list[Ensemble], checked: Columns) -> Model:
     """Read the bytes that will be written, and check that their runtime scores them as the method meant."""
-    candidate = load(patched)
+    candidate = original.reload(patched)
     in_background(lambda: candidate.sha256)
     candidate.verify(checked, edited)
     return candidate

@@ -49,7 +49,7 @@ class Census:
     forget_count: Floats
     anchor_count: Floats
     retained_count: Floats  # of all the given retained rows, of which the anchors may be a part
-    seats: Seats
+    seats: Seats | None  # None if the retained rows are known not to be all
 
     @property
     def labelled(self) -> bool:
@@ -140,18 +140,20 @@ def take_census(
     ensemble: Ensemble, forget: Examples, retain: Examples | None, random: np.random.Generator
 ) -> Census:
     e, n_kept = ensemble, max(2000, _MAX_CELLS // ensemble.n_trees)
-    forgotten = group_of(e, forget.features, forget.labels)
-    seats = Seats(e, forgotten.rows, forgotten.leaves, retain.features if retain else None)
+    forgotten, seats = group_of(e, forget.features, forget.labels), None
     if retain:
         kept, *others = np.split(random.permutation(len(retain)), range(n_kept, len(retain), n_kept))
         anchors = group_of(e, retain.features[kept], None if retain.labels is None else retain.labels[kept])
-        seats.add_retained(anchors.rows, anchors.leaves)
         anchor_count = retained_count = count(e, anchors.leaves)
+        if len(retain) == retain.n_total:
+            seats = Seats(e, forgotten.rows, forgotten.leaves, retain.features)
+            seats.add_retained(anchors.rows, anchors.leaves)
         for batch in others:
             rows = retain.features[batch]
             leaves = route(e, rows)
-            seats.add_retained(rows, leaves)
             retained_count = retained_count + count(e, leaves)
+            if seats:
+                seats.add_retained(rows, leaves)
     else:
         anchors = group_of(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)

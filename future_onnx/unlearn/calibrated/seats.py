@@ -5,8 +5,6 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.kernels import in_parallel, kernel
 
-_FIRST_LOOK = 2048  # retained rows that rule out most large nodes before the others are looked at
-
 
 class Seats:
     """Tracks, on each side of a threshold, the forget and the retained values that come closest to it.
@@ -16,38 +14,30 @@ class Seats:
     """
 
     def __init__(
-        self, ensemble: Ensemble, forget_rows: Floats, forget_leaves: Indices, retained: Floats | None
+        self, ensemble: Ensemble, forget_rows: Floats, forget_leaves: Indices, retained: Floats
     ) -> None:
         self.ensemble = ensemble
         self.forget_reach, self.retained_reach = np.full((2, ensemble.n_nodes), -np.inf)
-        self._observe(
-            forget_rows, forget_leaves, 0, len(forget_rows), ensemble.has_threshold, self.forget_reach
-        )
+        self._observe(forget_rows, forget_leaves, ensemble.has_threshold, self.forget_reach)
         # Boosters share bin edges among all nodes, so a row also marks thresholds that it never meets.
-        self._marked = []
-        if retained is not None and ensemble.link is not Link.PROBABILITY:
-            self._marked = _beside_forgotten(ensemble, forget_rows, retained)
+        self._marked = np.zeros(ensemble.n_nodes, bool)
+        if ensemble.link is not Link.PROBABILITY:
+            self._marked[_beside_forgotten(ensemble, forget_rows, retained)] = True
 
     def add_retained(self, rows: Floats, leaves: Indices) -> None:
-        for start, stop in (0, min(_FIRST_LOOK, len(rows))), (_FIRST_LOOK, len(rows)):
-            if start < stop:
-                self._observe(rows, leaves, start, stop, self.defined(), self.retained_reach)
+        self._observe(rows, leaves, self._marked, self.retained_reach)
 
     def defined(self) -> Flags:
         """Return the (nodes,) splits at which a forget row is closer than any retained one on its side."""
-        defined = np.zeros(self.ensemble.n_nodes, bool)
+        defined = self._marked.copy()
         defined[self.ensemble.parent[self.forget_reach > self.retained_reach]] = True
-        defined[self._marked] = True
         return defined
 
-    def _observe(
-        self, rows: Floats, leaves: Indices, start: int, stop: int, watched: Flags, reach: Floats
-    ) -> None:
+    def _observe(self, rows: Floats, leaves: Indices, marked: Flags, reach: Floats) -> None:
         e = self.ensemble
-        shape = e.offsets, e.parent, e.left, e.feature
-        in_parallel(
-            _climb, e.n_trees, *shape, watched, rows, leaves, start, stop, np.empty_like(e.parent), reach
-        )
+        shape = e.offsets, e.parent, e.left, e.right, e.feature
+        above = np.empty_like(e.parent)
+        in_parallel(_climb, e.n_trees, *shape, marked, self.forget_reach, rows, leaves, above, reach)
 
 
 def _beside_forgotten(e: Ensemble, forgotten: Floats, retained: Floats) -> list[int]:
@@ -66,19 +56,26 @@ def _beside_forgotten(e: Ensemble, forgotten: Floats, retained: Floats) -> list[
 
 @kernel
 def _climb(
-    first_tree: int, last_tree: int, offsets: Indices, parent: Indices, left: Indices, feature: Indices,
-    watched: Flags, rows: Floats, leaves: Indices, start: int, stop: int, above: Indices, reach: Floats,
+    start: int, stop: int, offsets: Indices, parent: Indices, left: Indices, right: Indices, feature: Indices,
+    marked: Flags, rival: Floats, rows: Floats, leaves: Indices, above: Indices, reach: Floats,
 ) -> None:  # fmt: skip
-    for tree in range(first_tree, last_tree):
-        # `above` skips to the nearest ancestor-or-self whose parent is watched.
-        above[offsets[tree]] = -1
-        for node in range(offsets[tree] + 1, offsets[tree + 1]):
-            above[node] = node if watched[parent[node]] else above[parent[node]]
-        for row in range(start, stop):
-            child = above[leaves[tree, row]]
-            while child >= 0:
-                split = parent[child]
-                x = rows[row, feature[split]] * (2 * (left[split] == child) - 1)
-                if x > reach[child]:
-                    reach[child] = x
-                child = above[split]
+    """Raise `reach` at the splits that are marked, or where it is still short of `rival` on either side."""
+    for tree in range(start, stop):
+        root, end = offsets[tree], offsets[tree + 1]
+        first, last = 0, 16 + (end - root) // 8
+        while first < len(rows):  # A few rows settle most large nodes, which later rows then skip.
+            above[root] = -1  # the nearest ancestor-or-self whose parent is still watched
+            for node in range(root + 1, end):
+                split = parent[node]
+                a, b = left[split], right[split]
+                watched = marked[split] | (rival[a] > reach[a]) | (rival[b] > reach[b])
+                above[node] = node if watched else above[split]
+            for row in range(first, min(last, len(rows))):
+                child = above[leaves[tree, row]]
+                while child >= 0:
+                    split = parent[child]
+                    x = rows[row, feature[split]] * (2 * (left[split] == child) - 1)
+                    if x > reach[child]:
+                        reach[child] = x
+                    child = above[split]
+            first, last = last, 6 * last

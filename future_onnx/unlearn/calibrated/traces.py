@@ -26,6 +26,7 @@ def reseat(census: Census, edited: Ensemble) -> Ensemble:
     This needs all retained rows, and changes the path of none. A side with no retained number is closed.
     """
     e, seats = census.ensemble, census.seats
+    assert seats is not None
     nodes = np.flatnonzero(seats.defined())
     below, above = seats.retained_reach[e.left[nodes]], -seats.retained_reach[e.right[nodes]]
     middle = np.clip(below, -_FAR, _FAR) / 2 + np.clip(above, -_FAR, _FAR) / 2

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Floats
-from converters.routing import sum_leaves, sum_rows
+from converters.ensemble import Ensemble, Floats, Indices
+from converters.kernels import in_parallel, kernel
+from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.census import Census, Group
 from future_onnx.unlearn.calibrated.recipe import row_weights
 from future_onnx.unlearn.calibrated.sweeps import sum_up
@@ -57,13 +58,35 @@ class Booster:
     def replay(self, group: Group) -> Sums:
         """Replay as many rounds as the group has leaves for."""
         e, rounds = self.ensemble, self.rounds[: self.round_of[len(group.leaves) - 1] + 1]
-        gradient, curvature, square = np.zeros((3, *e.value.shape))
+        moments = np.zeros((*e.value.shape, 3))
         residuals, curvatures = np.empty((2, len(rounds), *group.scores.shape), np.float32)
         scores = np.tile(self.start, (len(group), 1))
         for i, (trees, members) in enumerate(rounds):
             leaves = group.leaves[trees]
             residuals[i], curvatures[i] = residual, slope = self.derivatives(group.labels, scores)
-            for sums, amounts in (gradient, residual), (curvature, slope), (square, residual * residual):
-                sum_rows(members, leaves, amounts, sums)
+            add_moments(members, leaves, residual, slope, moments)
             sum_leaves(members, leaves, self.steps, scores)
-        return Sums(sum_up(e, gradient), sum_up(e, curvature), sum_up(e, square), residuals, curvatures)
+        sum_up(e, moments.reshape(e.n_nodes, -1))
+        gradient, curvature, square = np.ascontiguousarray(np.moveaxis(moments, 2, 0))
+        return Sums(gradient, curvature, square, residuals, curvatures)
+
+
+def add_moments(members: Ensemble, leaves: Indices, residual: Floats, slope: Floats, moments: Floats) -> None:
+    """Add each row's residual, slope and squared residual to its leaves' (nodes, width, 3) `moments`."""
+    arguments = leaves.view(np.uint32), members.first_output, residual, slope, moments
+    in_parallel(_add_moments, len(leaves), *arguments, work=leaves.size * moments.shape[1])
+
+
+@kernel
+def _add_moments(
+    start: int, stop: int, leaves: Indices, first: Indices, residual: Floats, slope: Floats, moments: Floats
+) -> None:
+    # Most rows share a few leaves, so each addition waits for the last. Three at once wait no longer.
+    for tree in range(start, stop):
+        for k in range(moments.shape[1]):
+            output = np.uint32(first[tree] + k)
+            for row in range(leaves.shape[1]):
+                leaf, error = leaves[tree, row], residual[row, output]
+                moments[leaf, k, 0] += error
+                moments[leaf, k, 1] += slope[row, output]
+                moments[leaf, k, 2] += error * error

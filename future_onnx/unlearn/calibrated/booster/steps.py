@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats
-from converters.routing import sum_leaves, sum_rows
+from converters.routing import sum_leaves
+from future_onnx.unlearn.calibrated.booster.replay import add_moments
 from future_onnx.unlearn.calibrated.booster.training import Training
 
 
@@ -51,12 +52,11 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
         not e.link.classifies
     )
     steps, scores = booster.steps.copy(), np.tile(booster.start + shift, (len(census.anchors), 1))
-    new_gradient, new_curvature = -anchors.gradient, -anchors.curvature
+    change = -np.stack([anchors.gradient, anchors.curvature, anchors.square], axis=2)
+    new_gradient, new_curvature = change[..., 0], change[..., 1]
     for trees, members in booster.rounds:
         leaves, nodes = census.anchors.leaves[trees], slice(e.offsets[trees.start], e.offsets[trees.stop])
-        residual, slope = booster.derivatives(census.anchors.labels, scores)
-        sum_rows(members, leaves, residual, new_gradient)
-        sum_rows(members, leaves, slope, new_curvature)
+        add_moments(members, leaves, *booster.derivatives(census.anchors.labels, scores), change)
         curvature = np.maximum(kept[nodes] + scale[nodes] * new_curvature[nodes], 0) + damping
         after = rate * (gradient[nodes] + scale[nodes] * new_gradient[nodes]) / curvature
         steps[nodes] += (after - before[nodes]) * e.is_leaf[nodes, None]
