@@ -9,16 +9,13 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from benchmarks.case import Case
-from benchmarks.datasets import arrays, make_table
+from benchmarks.datasets import make_table
 from benchmarks.markdown import duration, print_row, size, start_table, times
 from benchmarks.quality import warm_up
-from benchmarks.recipes import fit
 from benchmarks.speed.child import Cost, run_forget, run_module
 from benchmarks.workspace import Workspace, made, remembered
-from tests.zoo.trainers import export
 
-_N_ROWS, _N_FEATURES, _N_TIMED_ROUNDS = 10_000_000, 50, 12
-_N_CHUNKS = 50  # The first trains the model that is edited.
+_N_ROWS, _N_FEATURES, _N_CHUNKS = 10_000_000, 50, 50
 
 
 @dataclass(frozen=True)
@@ -34,14 +31,22 @@ class Large:
 
     @property
     def n_forget(self) -> int:
-        return max(1, self.chunk_rows // 100)
+        return max(1, self.chunk_rows // 20)
 
     def files(self, recipe: str, n_chunks: int) -> tuple[Path, Path, Path]:
-        """Return the model, the forget rows and the retained rows."""
+        """Return the model, and the forget rows and the retained rows that trained it."""
+        self.training(recipe, n_chunks)
+        return self._model(recipe, n_chunks), *self._tables(n_chunks)
 
-        def train(path: Path) -> None:
-            path.write_bytes(export(fit(recipe, *arrays(self.chunk(0)), self.seed), _N_FEATURES))
+    def training(self, recipe: str, n_chunks: int) -> Cost:
+        model, tables = self._model(recipe, n_chunks), self._tables(n_chunks)
+        train = partial(run_module, "benchmarks.speed.train", recipe, model, *tables)
+        return remembered(model.with_suffix(".cost"), train)
 
+    def _model(self, recipe: str, n_chunks: int) -> Path:
+        return self.folder / f"{recipe}-{n_chunks}.onnx"
+
+    def _tables(self, n_chunks: int) -> tuple[Path, Path]:
         def write_retained(path: Path) -> None:
             first = self.chunk(0)[self.n_forget :].to_arrow()
             with pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
@@ -50,7 +55,6 @@ class Large:
                     writer.write_table(self.chunk(number).to_arrow())
 
         return (
-            made(self.folder / f"{recipe}.onnx", train),
             made(
                 self.folder / "forget.parquet",
                 lambda path: self.chunk(0)[: self.n_forget].write_parquet(path),
@@ -104,15 +108,12 @@ def _classes(workspace: Workspace, n_classes: int) -> tuple[Path, Path, Path]:
 
 def _against_fit(large: Large, ours: Cost, table: Path) -> None:
     method = (
-        f"500 trees, and {_N_FEATURES} columns in Parquet. XGBoost's bare `fit` is extrapolated from its "
-        f"first {_N_TIMED_ROUNDS} rounds on every row; its peak includes loading the table. The model that "
-        f"is edited was trained on the first {large.chunk_rows:,} rows only, and forgets {large.n_forget:,} "
-        "of them."
+        f"500 trees, and {_N_FEATURES} columns in Parquet, forgetting {large.n_forget:,} rows. The fit is "
+        "XGBoost's bare `fit` of this model; its peak includes loading the table."
     )
-    columns = "Retained rows", "File", "Fit, extrapolated", "Peak", "Forget", "Peak", "Faster by", "Status"
+    columns = "Retained rows", "File", "Fit", "Peak", "Forget", "Peak", "Faster by", "Status"
     start_table("Many rows", method, *columns)
-    start = partial(run_module, "benchmarks.speed.first_rounds", "xgboost-500", table, _N_TIMED_ROUNDS)
-    rival = remembered(large.folder / "first rounds", start)
+    rival = large.training("xgboost-500", _N_CHUNKS)
     print_row(
         f"{pq.read_metadata(table).num_rows:,}", size(table.stat().st_size), duration(rival.result["fit"]),
         size(rival.peak), duration(ours.seconds), size(ours.peak), times(rival.result["fit"] / ours.seconds),

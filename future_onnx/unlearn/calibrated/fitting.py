@@ -11,6 +11,7 @@ from future_onnx.unlearn.calibrated.census import Census, Group
 from future_onnx.unlearn.calibrated.estimate import Estimate
 from future_onnx.unlearn.calibrated.least_squares import FreeLeaves, Wish
 from future_onnx.unlearn.calibrated.target import Target, label_fit
+from future_onnx.unlearn.calibrated.traces import reroutes_retained
 
 _MIN_PROBES = 25
 
@@ -22,9 +23,10 @@ def fit_leaves(
     if not target.shift.any():
         return edited
     link, forget, free = edited.link, census.forget, FreeLeaves(edited, target.leaves)
+    rerouted = estimate.complete and reroutes_retained(census)
 
     def slots(group: Group) -> Indices:
-        return free.slots(route(edited, group.rows) if estimate.complete else group.leaves)
+        return free.slots(route(edited, group.rows) if rerouted else group.leaves)
 
     doubt = link.slope(link.apply((forget.scores + target.scores + target.shift) / 2)) + 1e-4
     moving = Wish(free.slots(target.leaves), estimate.urgency * doubt, target.shift)

@@ -49,6 +49,12 @@ def prune(census: Census, edited: Ensemble) -> Ensemble:
     return replace(edited, roots=successor[e.roots], left=successor[e.left], right=successor[e.right])
 
 
+def reroutes_retained(census: Census) -> bool:
+    """Whether `prune` deletes a branch that holds retained rows."""
+    splits, heirs = _needless(census)
+    return bool((census.retained_count[heirs] < census.retained_count[splits]).any())
+
+
 def close(census: Census, edited: Ensemble) -> Ensemble:
     """Send every number to the side that `prune` would keep, for when only thresholds may change."""
     e = census.ensemble

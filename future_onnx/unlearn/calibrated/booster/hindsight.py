@@ -5,6 +5,7 @@ rounds, so whatever they mend on the forget rows is those rows' own influence.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converters.ensemble import Floats
 from converters.routing import sum_leaves
@@ -17,15 +18,21 @@ _FACTORS = np.geomspace(0.4, 4, 25)
 _MIN_ROWS = 30
 
 
+def phases(training: Training) -> NDArray[np.intp]:
+    """Return 0, 1 or 2 for each round: early, in between, or late."""
+    n_rounds = len(training.booster.rounds)
+    ends = min(n_rounds // 2, round(_EARLY_AGE / training.pace)), n_rounds // 2
+    return np.searchsorted(ends, np.arange(n_rounds), "right")
+
+
 def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
-    """Return a factor for the (rounds, forget rows, outputs) `pulls`, whose logarithm has this doubt."""
+    """Return a factor for the (phases, forget rows, outputs) `pulls`, whose logarithm has this doubt."""
     booster, forget, link = training.booster, training.census.forget, training.census.ensemble.link
-    age, half = training.pace * len(pulls), len(pulls) // 2
+    age = training.pace * len(booster.rounds)
     if age < _EARLY_AGE / 2 or len(forget) < _MIN_ROWS or booster.weights is not None:
         return 1.0
-    early = min(half, round(_EARLY_AGE / training.pace))
-    early_scores, early_pull = booster.start + _steps(training, 0, early), pulls[:early].sum(axis=0)
-    late_steps, late_pull = _steps(training, half, len(pulls)), pulls[half:].sum(axis=0)
+    early_scores, late_steps = booster.start + _steps(training, 0), _steps(training, 2)
+    early_pull, _, late_pull = pulls
 
     def errors(factor: float) -> Floats:
         return forget.labels - link.apply(early_scores - factor * early_pull)
@@ -44,10 +51,10 @@ def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
     return float((measured * (1 - _SIGNAL_AGE / age)) ** (doubt**2 / (doubt**2 + variance)))
 
 
-def _steps(training: Training, first: int, stop: int) -> Floats:
-    """Return what these rounds add to the forget rows' (rows, outputs) scores."""
+def _steps(training: Training, phase: int) -> Floats:
+    """Return what this phase adds to the forget rows' (rows, outputs) scores."""
     booster = training.booster
-    trees = slice(*np.searchsorted(booster.round_of, [first, stop]))
+    trees = slice(*np.searchsorted(phases(training)[booster.round_of], [phase, phase + 1]))
     return sum_leaves(booster.ensemble.only(trees), training.census.forget.leaves[trees], booster.steps)
 
 

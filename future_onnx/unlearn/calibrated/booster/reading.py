@@ -6,7 +6,7 @@ from converters.ensemble import Ensemble, Flags, Floats
 from converters.kernels import in_background
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
-from future_onnx.unlearn.calibrated.booster.hindsight import hindsight_factor
+from future_onnx.unlearn.calibrated.booster.hindsight import hindsight_factor, phases
 from future_onnx.unlearn.calibrated.booster.replay import Booster
 from future_onnx.unlearn.calibrated.booster.steps import refit_steps
 from future_onnx.unlearn.calibrated.booster.training import Training
@@ -72,11 +72,13 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
 
 
 def _own_pulls(training: Training, pull: Floats) -> Floats:
-    """Return the forget rows' (rounds, rows, outputs) residuals times their (nodes, width) leaves' pull."""
-    leaves, pulls = training.census.forget.leaves, np.zeros(training.forget.residuals.shape)
-    for sums, (trees, members) in zip(pulls, training.booster.rounds, strict=True):
-        sum_leaves(members, leaves[trees], pull, sums)
-    pulls *= training.forget.residuals
+    """Return (phases, forget rows, outputs) sums of residual times the (nodes, width) leaf's pull."""
+    forget, rounds = training.census.forget, training.booster.rounds
+    pulls = np.zeros((3, *forget.scores.shape))
+    for phase, residual, (trees, members) in zip(
+        phases(training), training.forget.residuals, rounds, strict=True
+    ):
+        pulls[phase] += residual * sum_leaves(members, forget.leaves[trees], pull)
     return pulls
 
 
