@@ -171,7 +171,7 @@ class Ensemble:
     @cached_property
     def tree(self) -> Indices:
         """(nodes,) the tree that owns each node."""
-        return np.repeat(np.arange(self.n_trees, dtype=np.int32), np.diff(self.offsets))
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
     @cached_property
     def levels(self) -> list[NDArray[np.intp]]:

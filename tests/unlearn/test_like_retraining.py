@@ -5,6 +5,9 @@ import pytest
 
 import converters
 from converters.routing import predict
+from future_onnx.unlearn.calibrated import census
+from future_onnx.unlearn.calibrated.booster.replay import Booster
+from future_onnx.unlearn.calibrated.booster.training import Training
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
 from tests.unlearn.trials import Trial, examples, fit, forget_first, trial
@@ -79,6 +82,39 @@ def test_sets_picked_from_many_categories_memorise_more(share, most_left):
     retrains = [fit_coded(rows[300:-n], labels[300:-n]).ensembles[0] for n in (3, 9)]
     experiment = Trial(fit_coded(rows, labels), retrains, rows, labels, 300, make(12))
     assert abs(experiment.left(experiment.forget(share).ensemble)) < most_left
+
+
+@pytest.mark.parametrize(("share", "most_left"), [(1, 0.25), (0.1, 0.35), (0, 0.45)])
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_booster_trained_long_past_its_signal(task, share, most_left):
+    experiment = trial("xgboost", task, n_estimators=500)
+    assert abs(experiment.left(experiment.forget(share).ensemble)) < most_left
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_a_grown_forest_is_right_row_by_row_with_nothing_retained(task):
+    experiment = trial("forest", task, 0.04)
+    edited, original = experiment.forget(0).ensemble, experiment.model.ensembles[0]
+
+    def distance(ensemble, rows):
+        reference = np.mean([predict(retrain, rows) for retrain in experiment.retrains], axis=0)
+        return np.abs(predict(ensemble, rows) - reference).mean()
+
+    forgotten, usual = experiment.rows[: experiment.n_forget], distance(original, experiment.unseen[0])
+    assert distance(edited, forgotten) < 1.5 * usual < distance(original, forgotten)
+
+
+@pytest.mark.parametrize("trainer", ["xgboost", "lightgbm"])
+def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monkeypatch):
+    rows, labels = make_rows("binary", 8000, seed=11)
+    model = fit(trainer, rows, labels, n_estimators=100, max_depth=3, learning_rate=0.2, reg_lambda=3)
+    monkeypatch.setattr(census, "_MAX_CELLS", 0)
+    groups = examples(rows[:80], labels[:80]), examples(rows[80:], labels[80:])
+    counted = census.take_census(model.ensembles[0], *groups, np.random.default_rng(0))
+    newton = Training.of(counted, Booster(counted, None, side_by_side=False)).newton
+    assert len(counted.anchors) < len(rows) / 3
+    assert (newton.rate, newton.damping) == pytest.approx((0.2, 3), rel=0.01)
+    assert forget_first(model, rows, labels, 80).knowledge == "all"
 
 
 def test_a_log_link():

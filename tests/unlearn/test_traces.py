@@ -5,7 +5,7 @@ import pytest
 
 import converters
 from converters.routing import predict, route
-from future_onnx.unlearn.calibrated import traces
+from future_onnx.unlearn.calibrated import census, traces
 from future_onnx.unlearn.calibrated.census import take_census
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
@@ -69,6 +69,25 @@ def test_reseating_moves_no_retained_row(trainer):
     moved = traces.reseat(take_census(original, *groups, np.random.default_rng(0)), original)
     assert (moved.threshold != original.threshold).sum() > 20
     assert (route(moved, rows[200:]) == route(original, rows[200:])).all()
+
+
+def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
+    monkeypatch.setattr(census, "_MAX_CELLS", 0)  # so that the retained rows come in batches
+    rows, labels = make_rows("binary", 5000, seed=2)
+    e = fit("forest", rows, labels, n_estimators=3).ensembles[0]
+    groups = examples(rows[:100], labels[:100]), examples(rows[100:], labels[100:])
+    seats = take_census(e, *groups, np.random.default_rng(0)).seats
+    reach = np.full((2, e.n_nodes), -np.inf)
+    for (_, row), node in np.ndenumerate(route(e, rows)):
+        while (split := e.parent[node]) != node:
+            value = rows[row, e.feature[split]] * (1 if e.left[split] == node else -1)
+            reach[int(row >= 100), node] = max(reach[int(row >= 100), node], value)
+            node = split
+    defined = np.unique(e.parent[reach[0] > reach[1]])
+    sides = np.append(e.left[defined], e.right[defined])
+    assert len(defined) > 20
+    assert np.array_equal(np.flatnonzero(seats.defined()), defined)
+    assert np.array_equal(seats.retained_reach[sides], reach[1, sides])
 
 
 def test_no_threshold_is_a_forgotten_rows_own_value():
