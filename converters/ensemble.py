@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 
+_SMALL_CODES = 1024  # categories below this are looked up, and others searched for
+
 
 class Split(IntEnum):
     """When a row that is not missing goes left. Readers swap children to express >, >= and !=."""
@@ -156,6 +158,18 @@ class Ensemble:
         # Nothing is below minus infinity, and nothing is at most NaN.
         cut[strict] = np.where(cut[strict] > -np.inf, np.nextafter(cut[strict], -np.inf), np.nan)
         return cut
+
+    @cached_property
+    def small_codes(self) -> tuple[Indices, NDArray[np.uint8]]:
+        """The (nodes,) number of each category set, and a (sets, bytes) bitmap of its small whole members."""
+        sizes, x = np.diff(self.category_offsets), self.categories
+        number = np.cumsum(sizes > 0, dtype=np.int32) * (sizes > 0)  # Set 0 is the empty one.
+        small = (x >= 0) & (x < _SMALL_CODES) & (x == np.floor(x))
+        codes = x[small].astype(np.intp)
+        bits = np.zeros((number.max() + 1, codes.max(initial=0) // 8 + 1), np.uint8)
+        places = np.repeat(number, sizes)[small].astype(np.intp) * bits.shape[1] + codes // 8
+        np.bitwise_or.at(bits.ravel(), places, (1 << codes % 8).astype(np.uint8))
+        return number, bits
 
     def with_cuts(self, nodes: NDArray[np.integer], cuts: Floats) -> "Ensemble":
         """Move these nodes' thresholds, rounded so that every value of the file's precision goes as asked."""

@@ -7,8 +7,8 @@ from converters import sieve
 from converters.ensemble import Ensemble, Flags, Floats, Indices, Split
 from converters.kernels import in_parallel, kernel
 
-# What a kernel needs to apply a split: kind, cut, where NaN goes, category offsets and categories.
-Tests = tuple[NDArray[np.uint8], Floats, Flags, Indices, Floats]
+# What a kernel needs to apply a split: kind, cut, where NaN goes, and its categories as a list and as bits.
+Tests = tuple[NDArray[np.uint8], Floats, Flags, Indices, Floats, Indices, NDArray[np.uint8]]
 
 _MEMBER, _TRUNCATED = Split.MEMBER.value, Split.TRUNCATED_MEMBER.value
 _CELLS_PER_BATCH = 1 << 24
@@ -17,7 +17,7 @@ _BLOCK = 128  # rows that descend a tree together, few enough to stay in cache
 
 def tests_of(ensemble: Ensemble) -> Tests:
     e = ensemble
-    return e.split, e.cut, e.missing_left, e.category_offsets, e.categories
+    return e.split, e.cut, e.missing_left, e.category_offsets, e.categories, *e.small_codes
 
 
 def route(ensemble: Ensemble, rows: Floats) -> Indices:
@@ -73,13 +73,16 @@ def predict(ensemble: Ensemble, rows: Floats) -> Floats:
 
 @kernel
 def goes_left(tests: Tests, node: int, x: float) -> bool:
-    split, cut, missing_left, category_offsets, categories = tests
+    split, cut, missing_left, category_offsets, categories, set_number, codes = tests
     if x != x:
         return bool(missing_left[node])
     if split[node] < _MEMBER:
         return bool(x <= cut[node])
     if split[node] == _TRUNCATED and x >= 0:
         x = np.floor(x)
+    if x >= 0 and x < 8 * codes.shape[1] and x == np.floor(x):
+        code = int(x)
+        return bool(codes[set_number[node], code >> 3] >> (code & 7) & 1)
     low, high = category_offsets[node], category_offsets[np.int64(node) + 1]
     while low < high:
         middle = (low + high) >> 1
@@ -136,12 +139,20 @@ def _sum_leaves(start: int, stop: int, leaves: Indices, first: Indices, value: F
 
 @kernel
 def _sum_rows(start: int, stop: int, leaves: Indices, first: Indices, amounts: Floats, sums: Floats) -> None:
-    for tree in range(start, stop):
-        output = np.uint32(first[tree])
-        if sums.shape[1] == 1:
-            for row in range(leaves.shape[1]):
-                sums[leaves[tree, row], 0] += amounts[row, output]
-        else:
+    if sums.shape[1] > 1:
+        for tree in range(start, stop):
             for row in range(leaves.shape[1]):
                 for k in range(sums.shape[1]):
                     sums[leaves[tree, row], k] += amounts[row, k]
+        return
+    # Most rows share a few leaves, so each addition waits for the last. Three trees at once wait no longer.
+    rest = stop - (stop - start) % 3
+    for tree in range(start, rest, 3):
+        a, b, c = np.uint32(first[tree]), np.uint32(first[tree + 1]), np.uint32(first[tree + 2])
+        for row in range(leaves.shape[1]):
+            sums[leaves[tree, row], 0] += amounts[row, a]
+            sums[leaves[tree + 1, row], 0] += amounts[row, b]
+            sums[leaves[tree + 2, row], 0] += amounts[row, c]
+    for tree in range(rest, stop):
+        for row in range(leaves.shape[1]):
+            sums[leaves[tree, row], 0] += amounts[row, first[tree]]

@@ -7,11 +7,12 @@ from tempfile import TemporaryDirectory
 
 import future_onnx
 from benchmarks.case import Case
-from benchmarks.clock import timed
+from benchmarks.clock import timed, warm_seconds
 from benchmarks.markdown import duration, print_row, size, start_table
 from benchmarks.quality import warm_up
 from benchmarks.speed.child import run_module
-from benchmarks.workspace import Workspace, made
+from benchmarks.workspace import Workspace, made, remembered
+from tests.zoo.trainers import export
 
 SHAPES = {
     "samples": ("samples", "forest-30"),
@@ -83,6 +84,7 @@ def run(workspace: Workspace) -> None:
     start_table("Every interface", _METHOD, "Job", *cases)
     print_row("ONNX file", *(size(case.model_file().stat().st_size) for case in cases.values()))
     print_row("The trainer's `fit`", *(duration(case.trained[1]) for case in cases.values()))
+    print_row("Its export to ONNX", *(duration(_export_seconds(case)) for case in cases.values()))
     for interface, measure in ("Python", _call), ("Command", _command):
         for name, job in JOBS.items():
             cells = [
@@ -93,6 +95,11 @@ def run(workspace: Workspace) -> None:
             ]
             if any(cells):
                 print_row(f"{interface}: {name}", *cells)
+
+
+def _export_seconds(case: Case) -> float:
+    work = partial(export, case.trained[0], case.parts["train"].width - 1)
+    return remembered(case.model_folder / "export", lambda: warm_seconds(work, repeats=1))
 
 
 def _arguments(case: Case, job: Job) -> tuple[list[Path], dict[str, Path | str]]:

@@ -67,10 +67,11 @@ def test_every_comparison(op, default_left, precision):
 @pytest.mark.parametrize("default_left", [False, True])
 @pytest.mark.parametrize("op", ["in", "not in"])
 def test_categories(op, default_left, precision):
-    lists = [[0], [5, 2, 3], [], [2**24, 2**25], [2**32 - 1]]
+    lists = [[0], [5, 2, 3], [], [2**24, 2**25], [2**32 - 1], [7, 8, 1023, 1024]]
     trees = [split(op, c, 2.0**i, 0.0, default_left=default_left) for i, c in enumerate(lists)]
     data = build(trees, precision=precision, n_features=1)
-    rows = around([-1, -0.5, 0, 1, 2, 2.7, 3, 5, 6, 2**24, 2**25, 2**32, 2**32 + 2], precision)[:, None]
+    rows = around([-1, -0.5, 2.7, *range(10), *range(1022, 1026), 2**24, 2**25, 2**32, 2**32 + 2], precision)
+    rows = rows[:, None]
     rows = rows[~((rows[:, 0] > 2**32 - 1) & (rows[:, 0] < 2**32))]  # a fraction above the last uint32
     np.testing.assert_array_equal(ours(data, rows), gtil(data, rows))
 
