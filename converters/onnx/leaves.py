@@ -139,6 +139,9 @@ def read_leaves(shape: Shape, later: Link | None, classifies: bool, paired: bool
     entries = slice(None) if counted.all() else np.flatnonzero(counted)
     node, output, value = node[entries], weights.output[entries], weights.value[entries]
 
+    if not classifies and stored.n_outputs > 1 and len(stored.base) == stored.n_outputs:
+        _check_targets_have_trees(stored, output)
+
     link = applied_link(stored) or later
     if link is None and classifies:
         is_share = _are_shares(stored, paired, scale)
@@ -171,6 +174,14 @@ def read_leaves(shape: Shape, later: Link | None, classifies: bool, paired: bool
     link = Link.LOGISTIC if pairing and link is Link.SOFTMAX else link or Link.IDENTITY
     base = _base(stored, pairing)
     return Leaves(shape, link, pairing, first_output, values.reshape(-1, width), base, entries, cells)
+
+
+def _check_targets_have_trees(stored: StoredTrees, output: Indices) -> None:
+    if stored.base[np.bincount(output, minlength=stored.n_outputs) == 0].any():
+        raise UnsupportedModel(
+            "A target has a base value and no tree, so onnxruntime scores it as 0. XGBoost's exporter gives "
+            "every target's trees to the first. Export one model for each target."
+        )
 
 
 def _has_one_column(stored: StoredTrees) -> bool:

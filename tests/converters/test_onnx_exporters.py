@@ -27,7 +27,7 @@ from converters.ensemble import Link, Split
 from converters.errors import FutureOnnxError, RuntimeMismatch, UnsupportedModel
 from converters.onnx import read
 from tests.converters.onnx_graphs import random_edit, run
-from tests.zoo import names, specimen
+from tests.zoo import make_rows, names, specimen, train
 
 X = np.random.default_rng(0).normal(size=(150, 4)).astype(np.float32)
 VALUES = X[:, 0] + 2 * X[:, 1]
@@ -256,3 +256,11 @@ def test_reading_imports_neither_onnx_nor_its_runtime(samples):
         "assert not {'onnx', 'onnxruntime'} & set(sys.modules); import onnx; onnx.load(sys.argv[1])"
     )
     subprocess.run([sys.executable, "-c", script, samples / "model.onnx"], check=True)
+
+
+def test_a_multi_target_xgboost_export_is_refused_for_what_it_is():
+    rows, labels = make_rows("regression", 200)
+    fitted, data = train("xgboost", rows, np.column_stack([labels, rows[:, 0]]), "onnx", n_estimators=3)
+    assert not np.allclose(run(onnx.load_from_string(data), rows)[0], fitted.predict(rows), atol=1)
+    with pytest.raises(UnsupportedModel, match="one model for each target"):
+        read(data)

@@ -5,6 +5,10 @@ import pytest
 
 import converters
 from converters.kernels import thread_limit
+from converters.routing import predict
+from future_onnx.unlearn.calibrated.census import take_census
+from future_onnx.unlearn.calibrated.forest import bootstrap
+from future_onnx.unlearn.calibrated.method import read_model
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 from tests.zoo import make_rows, train
@@ -43,3 +47,22 @@ def test_any_request_gives_a_sound_file(seed):
     assert np.isfinite(edited.base).all()
     assert len(files) == 1
     converters.load(files.pop()).verify(list(rows[1:].T), [edited])
+
+
+@pytest.mark.parametrize("picked", ["best fitted", "worst fitted", "identical"])
+@pytest.mark.parametrize("task", ["binary", "regression"])
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_picked_by_their_fit_keep_an_influence_of_their_own_size(picked, task, seed, monkeypatch):
+    rows, labels = make_rows(task, 1200, seed)
+    if picked == "identical":
+        rows[:40], labels[:40] = rows[0], labels[0]
+    e = converters.load(train("forest", rows, labels, "onnx", seed, n_estimators=12)[1]).ensembles[0]
+    errors = np.abs(labels - predict(e, rows)[:, -1])
+    order = np.argsort(errors * {"best fitted": 1, "worst fitted": -1, "identical": 0}[picked], kind="stable")
+    groups = (Examples(rows[part], labels[part] * 1.0, len(part)) for part in (order[:40], order[40::2]))
+    census = take_census(e, *groups, np.random.default_rng(0))
+    corrected = read_model(census).influence
+    monkeypatch.setattr(bootstrap, "correct_rows", lambda _, influence: influence)
+    plain = read_model(census).influence
+    assert (corrected * plain).sum() >= 0
+    assert np.abs(corrected).sum() <= 4 * np.abs(plain).sum()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
-from future_onnx.unlearn.anchors import make_anchors
+from future_onnx.unlearn.anchors import cross_rows, make_anchors
 from future_onnx.unlearn.calibrated.seats import Seats
 from future_onnx.unlearn.calibrated.sweeps import count, shrunk_mean, sum_down, sum_up
 from future_onnx.unlearn.options import Examples
@@ -17,6 +17,7 @@ _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retai
 _N_MADE_UP = 8000
 _N_PROBES = 3000
 _MADE_UP_WORTH = 0.1  # of a real row, as evidence of where rows go
+_CROSS_WORTH = 0.3  # of a cross of two retained rows, likewise
 _SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of the same
 _ENOUGH_LONE_ROWS = 100  # were 5% of the rows missing, one of this many one-row leaves would be empty
 
@@ -123,6 +124,11 @@ class Census:
         e = self.ensemble
         if self.retain:
             seen = self.retained_count - count(e, self.probes.leaves)
+            if e.link is Link.PROBABILITY:
+                # A sample misses most of a forest's small leaves, and crosses show which are the likelier.
+                real = self.anchors.rows[len(self.probes) :]
+                crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, np.random.default_rng(0))
+                seen += _CROSS_WORTH * count(e, route(e, crosses))
         else:
             seen = self.forget_count + _MADE_UP_WORTH * self.anchor_count
         if e.count is None:

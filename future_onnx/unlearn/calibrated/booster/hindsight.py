@@ -46,7 +46,9 @@ def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
         return 1.0
     measured = float(np.interp(0, -np.minimum.accumulate(totals), _FACTORS))
     error = errors(measured)
-    chance = np.linalg.norm(mended(measured)) / max(measured * float((error * late_pull).sum()), 1e-300)
+    if (own := measured * float((error * late_pull).sum())) <= 0:
+        return 1.0
+    chance = np.linalg.norm(mended(measured)) / own
     variance = (0.08 + 5 / age) ** 2 + chance**2 + (3 * _oddness(training, error)) ** 2
     return float((measured * (1 - _SIGNAL_AGE / age)) ** (doubt**2 / (doubt**2 + variance)))
 

@@ -100,7 +100,7 @@ def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums, r
     gradient = forget.gradient + labelled * anchors.gradient
     curvature = forget.curvature + labelled * anchors.curvature
     n_rows = len(census.forget) + labelled * len(replayed)
-    unit = max(float(curvature[e.roots].mean() / n_rows), 1e-12)
+    unit = max(float(curvature[e.roots[: len(replayed.leaves)]].mean() / n_rows), 1e-12)
     used = e.is_leaf & (e.tree < len(replayed.leaves))
     if len(booster.rounds) > 1:
         used[: booster.n_first_nodes] = False  # The starting score is only approximate.

@@ -59,7 +59,7 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
         if not complete and (grown & ~agrees.all(axis=2)).any():
             influence += grown.mean(axis=0)[:, None] ** 2 * (paths.out_of_bag() - influence)
         return influence
-    if not bootstrapped or e.n_trees < 2 or not influence.any():
+    if not bootstrapped or not influence.any():
         return influence
 
     # The total is known exactly in grown-out trees, and bounded in any. Retained rows that are newer than the

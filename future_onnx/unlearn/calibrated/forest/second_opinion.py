@@ -28,8 +28,9 @@ def correct_rows(paths: Paths, influence: Floats) -> Floats:
     towards = 2 * forget.labels - 1 if e.link.classifies else np.sign(influence)
 
     def with_same_total(guesses: Floats) -> Floats:
-        scaled: Floats = guesses * np.mean(towards * influence) / np.mean(towards * guesses)
-        return scaled if np.mean(towards * guesses) > 0 else guesses
+        total = np.mean(towards * guesses)
+        scaled: Floats = guesses * (np.mean(towards * influence) / total) if total > 0 else guesses
+        return scaled
 
     seen, *around = (
         np.array([forget.labels - e.base - paths.mean(group, paths.votes, fold) for fold in folds])
@@ -40,10 +41,12 @@ def correct_rows(paths: Paths, influence: Floats) -> Floats:
     clues = np.array([unbiased, modelled, seen, *around])  # (clues, folds, rows, outputs)
     size = np.abs(influence).sum(axis=1, keepdims=True)
     slopes = _regress(clues / np.sqrt(size + size.mean() / 2))  # Noise grows with the influence.
-    corrected = influence + np.einsum("c,cnk->nk", slopes, clues.mean(axis=1))
-    if e.link is Link.PROBABILITY:
-        corrected = np.clip(corrected, forget.scores - 1, forget.scores)
-    return with_same_total(corrected)
+    correction = np.einsum("c,cnk->nk", slopes, clues.mean(axis=1))
+    # Rows picked for their small errors are no fair sample of the noise, and would give wild slopes.
+    if np.abs(correction).sum() > size.sum() or abs((towards * correction).sum()) > size.sum() / 2:
+        return influence
+    corrected = with_same_total(influence + correction)
+    return np.clip(corrected, forget.scores - 1, forget.scores) if e.link is Link.PROBABILITY else corrected
 
 
 def _regress(clues: Floats) -> Floats:
