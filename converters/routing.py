@@ -139,14 +139,8 @@ def _sum_leaves(start: int, stop: int, leaves: Indices, first: Indices, value: F
 
 @kernel
 def _sum_rows(start: int, stop: int, leaves: Indices, first: Indices, amounts: Floats, sums: Floats) -> None:
-    if sums.shape[1] > 1:
-        for tree in range(start, stop):
-            for row in range(leaves.shape[1]):
-                for k in range(sums.shape[1]):
-                    sums[leaves[tree, row], k] += amounts[row, k]
-        return
     # Most rows share a few leaves, so each addition waits for the last. Three trees at once wait no longer.
-    rest = stop - (stop - start) % 3
+    rest = stop - (stop - start) % 3 if sums.shape[1] == 1 else start
     for tree in range(start, rest, 3):
         a, b, c = np.uint32(first[tree]), np.uint32(first[tree + 1]), np.uint32(first[tree + 2])
         for row in range(leaves.shape[1]):
@@ -154,5 +148,7 @@ def _sum_rows(start: int, stop: int, leaves: Indices, first: Indices, amounts: F
             sums[leaves[tree + 1, row], 0] += amounts[row, b]
             sums[leaves[tree + 2, row], 0] += amounts[row, c]
     for tree in range(rest, stop):
+        a = np.uint32(first[tree])
         for row in range(leaves.shape[1]):
-            sums[leaves[tree, row], 0] += amounts[row, first[tree]]
+            for k in range(np.uint32(sums.shape[1])):
+                sums[leaves[tree, row], k] += amounts[row, a + k]

@@ -8,7 +8,7 @@ from benchmarks.case import Case
 from benchmarks.markdown import duration, print_row, size, start_table, times
 from benchmarks.quality import warm_up
 from benchmarks.speed.child import Cost, middle, run_forget, run_module
-from benchmarks.workspace import Workspace, remembered
+from benchmarks.workspace import Workspace
 
 MODELS = (("adult", "forest"), ("diabetes", "xgboost-1500"), ("diabetes", "forest"))
 _METHOD = "1% of the rows, CSV in and ONNX out. One retrain, and the median of three runs of `forget`."
@@ -23,7 +23,7 @@ def run(workspace: Workspace) -> None:
     columns = "Case", "File", "Retrain and export", "Peak", "Given", "Forget", "Peak", "Faster by", "Status"
     start_table("Whole process", _METHOD, *columns)
     for case, (model, forget, retain) in zip(cases, files, strict=True):
-        rival = remembered(case.folder / "process retrain", partial(_retrain, case.recipe, retain))
+        rival = workspace.ours(case.folder / "process retrain", partial(_retrain, case.recipe, retain))
         for given, rows in ("retained rows", retain), ("forget rows alone", None):
             ours = workspace.ours(case.folder / f"process {given}", partial(_forget, model, forget, rows))
             print_row(

@@ -47,12 +47,16 @@ class SoftForest(torch.nn.Module):
         self.gated = np.flatnonzero(~np.isnan(self.scale.thresholds))  # the node of each parameter
         self.thresholds = torch.nn.Parameter(torch.from_numpy(self.scale.thresholds[self.gated]))
 
-    def scores(self, rows: ArrayLike) -> torch.Tensor:
-        """Return the (rows, outputs) soft sums of leaves and base values."""
+    def scores(self, rows: ArrayLike, ranks: Floats | None = None) -> torch.Tensor:
+        """Return the (rows, outputs) soft sums of leaves and base values.
+
+        Rows that are scored many times can bring their `scale.ranks`.
+        """
         e, matrix = self.ensemble, self._matrix(rows)
+        ranks = self.scale.ranks(matrix) if ranks is None else self._matrix(ranks).reshape(matrix.shape)
         gates = paths.Gates(
             e.roots, e.first_output, e.left, e.right, e.feature, tests_of(e), e.value, self._by_node(),
-            float(self.sigma), float(self.min_weight), matrix, self.scale.ranks(matrix),
+            float(self.sigma), float(self.min_weight), matrix, ranks,
         )  # fmt: skip
         scores: torch.Tensor = _SoftScores.apply(self.thresholds, self, gates)  # type: ignore[no-untyped-call]
         return scores

@@ -53,9 +53,10 @@ def _train(
     sizes = np.array([stream.shape[1] for stream in streams])
     scale = torch.from_numpy(np.repeat([n_forget, n_rows - n_forget] / sizes, sizes))
     batches = np.hstack(streams)
-    original = torch.zeros(n_rows, forest.ensemble.n_outputs, dtype=torch.float64)
     seen = np.unique(batches)
-    original[seen] = forest.scores(objective.rows[seen]).detach()
+    rows = objective.rows[seen]
+    ranks = forest.scale.ranks(rows)
+    original = forest.scores(rows, ranks).detach()
 
     # The functional form, because the optimiser class spends seconds importing torch's compiler.
     mean, square, clock = (
@@ -64,7 +65,8 @@ def _train(
         torch.zeros(()),
     )
     for step, batch in enumerate(batches):
-        loss = objective.losses(forest, forest.scores(objective.rows[batch]), original[batch], batch) @ scale
+        at = np.searchsorted(seen, batch)
+        loss = objective.losses(forest, forest.scores(rows[at], ranks[at]), original[at], batch) @ scale
         gradients = list(torch.autograd.grad(loss, forest.thresholds))
         with torch.no_grad():
             adam(
