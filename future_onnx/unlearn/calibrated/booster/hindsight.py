@@ -16,6 +16,7 @@ _EARLY_AGE = 20.0  # most of the signal has been fitted by then
 _SIGNAL_AGE = 3.0  # over a booster's age, the share of its late rounds that is still signal
 _FACTORS = np.geomspace(0.4, 4, 25)
 _MIN_ROWS = 30
+_MOST_CHANCE = 0.15  # relative standard error, past which the measured ratio is biased as well as noisy
 
 
 def phases(training: Training) -> NDArray[np.intp]:
@@ -46,10 +47,10 @@ def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
         return 1.0
     measured = float(np.interp(0, -np.minimum.accumulate(totals), _FACTORS))
     error = errors(measured)
-    if (own := measured * float((error * late_pull).sum())) <= 0:
+    scatter, own = float(np.linalg.norm(mended(measured))), measured * float((error * late_pull).sum())
+    if scatter >= _MOST_CHANCE * own:
         return 1.0
-    chance = np.linalg.norm(mended(measured)) / own
-    variance = (0.08 + 5 / age) ** 2 + chance**2 + (3 * _oddness(training, error)) ** 2
+    variance = (0.08 + 5 / age) ** 2 + (scatter / own) ** 2 + (3 * _oddness(training, error)) ** 2
     return float((measured * (1 - _SIGNAL_AGE / age)) ** (doubt**2 / (doubt**2 + variance)))
 
 

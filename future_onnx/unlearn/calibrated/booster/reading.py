@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Floats
+from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.kernels import in_background
 from converters.routing import sum_leaves
 from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
@@ -140,6 +140,8 @@ def _guess_n_trained(training: Training, chance_z2: float) -> float:
     typical = chance_z2 * (1 + 12 * np.exp(-newton.rate * e.n_voters / 1.5))
     if is_leaf_wise(e):  # The fewer leaves, the more candidates each split has beaten.
         typical *= float(np.clip(1.1 * (125 * e.n_trees / e.n_nodes) ** 0.2, 1, 2))
+    if e.link is Link.SOFTMAX:  # A class's residuals lie in few of the rows, so fewer candidates compete.
+        typical *= 0.8
     quantile = 0.9 if is_symmetric(e) else 0.5
     trees_per_round = e.n_trees / len(training.booster.rounds)
     late = _late_nodes(e, min(e.n_trees, _SPENT_AGE / training.pace * trees_per_round))
