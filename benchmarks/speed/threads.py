@@ -21,7 +21,7 @@ def run(workspace: Workspace) -> None:
         case.model_file()
     if workspace.prepare:
         return
-    method = "The kernels run on all retained rows. Medians of seven warm runs."
+    method = "The kernels run on all retained rows. Medians of 31 warm runs."
     start_table("Threads", method, "Case", "Work", "One thread", "Two threads", "Faster by")
     for case in cases:
         for name, work in _jobs(Stages(case)).items():
@@ -44,5 +44,5 @@ def _measure(work: Callable[[], object]) -> list[float]:
     seconds = []
     for limit in 1, 2:
         with thread_limit(limit):
-            seconds.append(warm_seconds(work, repeats=7))
+            seconds.append(warm_seconds(work, repeats=31))
     return seconds
