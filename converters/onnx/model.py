@@ -42,8 +42,9 @@ class OnnxModel(Model):
 
         # Neither session refers back to the model, so dropping a model frees its memory at once.
         ports, sources = layout.features.ports, layout.features.sources
-        tensors = self._checked = list(dict.fromkeys(agreement.tensors_to_check(layout)))
-        self._whole = Session(lambda: _exposing(data, graph, tensors), ports)
+        checked = dict.fromkeys(agreement.tensors_to_check(layout))
+        hidden = self._hidden = [name for name in checked if name not in graph.outputs]
+        self._whole = Session(lambda: _exposing(data, graph, hidden), ports)
         self._preprocessing = Session(lambda: graph.cut(graph.inputs.values(), sources), ports)
 
     @property
@@ -101,11 +102,11 @@ class OnnxModel(Model):
         if self._graph.has_tree_functions:
             return OnnxModel(patched)
         # A patch leaves the graph's wiring alone, so the runtime can load the bytes while we parse them.
-        hidden = [name for name in self._checked if name not in self._graph.outputs]
-        session = Session(lambda: _with_outputs(patched, hidden), self._layout.features.ports)
+        hidden, ports = self._hidden, self._layout.features.ports
+        session = Session(lambda: _with_outputs(patched, hidden), ports)
         session.start()
         model = OnnxModel(patched)
-        if (model._checked, model._layout.features.ports) == (self._checked, self._layout.features.ports):
+        if (model._hidden, model._layout.features.ports) == (hidden, ports):
             model._whole = session
         return model
 
@@ -139,9 +140,8 @@ class OnnxModel(Model):
         return self._whole.run(tensors, split_columns(self._layout.features.ports, columns))
 
 
-def _exposing(data: bytes, graph: Graph, tensors: Sequence[str]) -> bytes:
+def _exposing(data: bytes, graph: Graph, hidden: Sequence[str]) -> bytes:
     """Return the file with these tensors among its outputs, so that one session serves every check."""
-    hidden = [name for name in tensors if name not in graph.outputs]
     if graph.has_tree_functions:
         return graph.cut(graph.inputs.values(), [*graph.outputs, *hidden])
     return _with_outputs(data, hidden)

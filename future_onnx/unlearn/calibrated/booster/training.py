@@ -8,7 +8,7 @@ import numpy as np
 from converters.ensemble import Floats
 from converters.kernels import in_background
 from future_onnx.unlearn.calibrated.booster.replay import Booster, Sums
-from future_onnx.unlearn.calibrated.census import Census, Group, group_of
+from future_onnx.unlearn.calibrated.census import Census, group_of
 from future_onnx.unlearn.calibrated.contrasts import Contrasts
 from future_onnx.unlearn.calibrated.recipe import is_symmetric
 from future_onnx.unlearn.calibrated.sweeps import shrunk_mean
@@ -43,7 +43,7 @@ class Training:
         e = census.ensemble
         await_rest = in_background(lambda: _replay_forget(census, booster))
         anchors, (forget, opening) = booster.replay(census.anchors), await_rest()
-        newton = _fit_newton(booster, census, forget, anchors, census.anchors)
+        newton = _fit_newton(booster, census, forget, anchors)
         if opening:
             newton = replace(opening, unit=newton.unit, has_newer_rows=newton.has_newer_rows)
         # Made-up rows were never fitted, so they are far less confident than training rows.
@@ -92,21 +92,22 @@ def _replay_forget(census: Census, booster: Booster) -> tuple[Sums, Newton | Non
     if trees.stop * len(retain) > census.anchors.leaves.size:
         return forget, None
     everyone = group_of(census.ensemble.only(trees), retain.features, retain.labels)
-    return forget, _fit_newton(booster, census, forget, booster.replay(everyone), everyone)
+    return forget, _fit_newton(booster, census, forget, booster.replay(everyone))
 
 
-def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums, replayed: Group) -> Newton:
-    e, labelled = booster.ensemble, census.labelled
+def _fit_newton(booster: Booster, census: Census, forget: Sums, anchors: Sums) -> Newton:
+    e, labelled, (n_rounds, n_anchors, _) = booster.ensemble, census.labelled, anchors.residuals.shape
+    n_trees = booster.rounds[n_rounds - 1][0].stop
     gradient = forget.gradient + labelled * anchors.gradient
     curvature = forget.curvature + labelled * anchors.curvature
-    n_rows = len(census.forget) + labelled * len(replayed)
-    unit = max(float(curvature[e.roots[: len(replayed.leaves)]].mean() / n_rows), 1e-12)
-    used = e.is_leaf & (e.tree < len(replayed.leaves))
+    n_rows = len(census.forget) + labelled * n_anchors
+    unit = max(float(curvature[e.roots[:n_trees]].mean() / n_rows), 1e-12)
+    used = e.is_leaf & (e.tree < n_trees)
     if len(booster.rounds) > 1:
         used[: booster.n_first_nodes] = False  # The starting score is only approximate.
     step, g, h, tree = booster.steps[used], gradient[used], curvature[used], e.tree[used]
     # Early trees speak loudest, which few rows need. With many rows, every tree gets a say.
-    energy = np.bincount(tree, (h * step**2).sum(axis=1), len(replayed.leaves))
+    energy = np.bincount(tree, (h * step**2).sum(axis=1), n_trees)
     say = 1 / (energy + np.median(energy) * (1 + 2000 / n_rows) + 1e-30)[tree, None]
     rate = _rate(say * step, step, g, h)
     if not labelled:
