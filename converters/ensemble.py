@@ -101,6 +101,8 @@ class Ensemble:
     averaged: bool = False  # the file says so; an ONNX forest usually does not
     count: Floats | None = None  # (nodes,) Treelite's data_count
     weight: Floats | None = None  # (nodes,) Treelite's sum_hess
+    subspace: Flags | None = None  # (trees, features) what each tree may read, if not everything
+    origin: Indices | None = None  # (nodes,) numbers as read, and -1 at new nodes; None if they are kept
 
     @property
     def n_trees(self) -> int:

@@ -6,6 +6,7 @@ from typing import Literal
 from converters.ensemble import Ensemble, Floats
 
 Knowledge = Literal["all", "sample", "none"]  # how much of the retained training data was at hand
+Technique = Literal["regrow", "thresholds", "leaves"]  # what carried the edit
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,5 @@ class Outcome:
     ensemble: Ensemble
     knowledge: Knowledge
     anchors: Floats  # (rows, features) that were held still: retained rows, or made-up ones
+    technique: Technique = "thresholds"
+    regrown_below: int | None = None  # each branch of at most this many rows that held a forget row is new
