@@ -12,13 +12,13 @@ from benchmarks.markdown import duration, print_row, start_table
 from benchmarks.quality import warm_up
 from benchmarks.workspace import Workspace
 from converters.ensemble import Ensemble
-from future_onnx.unlearn.calibrated import traces
-from future_onnx.unlearn.calibrated.census import Census, take_census
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.fitting import fit_leaves
-from future_onnx.unlearn.calibrated.method import read_model
-from future_onnx.unlearn.calibrated.target import Target
-from future_onnx.unlearn.calibrated.thresholds import fit_thresholds
+from future_onnx.unlearn.calibrated import read_model
+from future_onnx.unlearn.edits import traces
+from future_onnx.unlearn.edits.leaves import fit_leaves
+from future_onnx.unlearn.edits.thresholds import fit_thresholds
+from future_onnx.unlearn.influence.census import Census, take_census
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 

@@ -7,7 +7,7 @@ import numpy as np
 from converters.ensemble import Ensemble
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.unlearn.anchors import make_anchors
-from future_onnx.unlearn.calibrated.method import calibrate
+from future_onnx.unlearn.calibrated import calibrate
 from future_onnx.unlearn.options import Examples, Options, Outcome
 
 _MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which the paper's method judges its moves

@@ -5,9 +5,9 @@ import pytest
 
 import converters
 from converters.routing import predict
-from future_onnx.unlearn.calibrated import census
-from future_onnx.unlearn.calibrated.booster.replay import Booster
-from future_onnx.unlearn.calibrated.booster.training import Training
+from future_onnx.unlearn.influence import census
+from future_onnx.unlearn.influence.booster.replay import Booster
+from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
 from tests.unlearn.trials import Trial, examples, fit, forget_first, trial

@@ -6,9 +6,9 @@ import pytest
 import converters
 from converters.kernels import thread_limit
 from converters.routing import predict
-from future_onnx.unlearn.calibrated.census import take_census
-from future_onnx.unlearn.calibrated.forest import bootstrap
-from future_onnx.unlearn.calibrated.method import read_model
+from future_onnx.unlearn.calibrated import read_model
+from future_onnx.unlearn.influence.census import take_census
+from future_onnx.unlearn.influence.forest import bootstrap
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 from tests.zoo import make_rows, train

@@ -5,8 +5,9 @@ import pytest
 
 import converters
 from converters.routing import predict, route
-from future_onnx.unlearn.calibrated import census, traces
-from future_onnx.unlearn.calibrated.census import take_census
+from future_onnx.unlearn.edits import traces
+from future_onnx.unlearn.influence import census
+from future_onnx.unlearn.influence.census import take_census
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
 from tests.unlearn.trials import examples, fit, forget_first, trial

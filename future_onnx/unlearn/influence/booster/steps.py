@@ -11,8 +11,8 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.booster.replay import add_moments
-from future_onnx.unlearn.calibrated.booster.training import Training
+from future_onnx.unlearn.influence.booster.replay import add_moments
+from future_onnx.unlearn.influence.booster.training import Training
 
 
 def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensemble:

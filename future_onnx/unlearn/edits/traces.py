@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Floats
-from future_onnx.unlearn.calibrated.census import Census
+from future_onnx.unlearn.influence.census import Census
 
 _CROWDED_SHARE = 0.8  # a branch this full of forget rows was grown for them ...
 _CROWDED_ROWS = 20  # ... if they are too many for that to be chance

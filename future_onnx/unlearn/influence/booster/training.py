@@ -7,11 +7,11 @@ import numpy as np
 
 from converters.ensemble import Floats
 from converters.kernels import in_background
-from future_onnx.unlearn.calibrated.booster.replay import Booster, Sums
-from future_onnx.unlearn.calibrated.census import Census, group_of
-from future_onnx.unlearn.calibrated.contrasts import Contrasts
-from future_onnx.unlearn.calibrated.recipe import is_symmetric
-from future_onnx.unlearn.calibrated.sweeps import shrunk_mean
+from future_onnx.unlearn.influence.booster.replay import Booster, Sums
+from future_onnx.unlearn.influence.census import Census, group_of
+from future_onnx.unlearn.influence.contrasts import Contrasts
+from future_onnx.unlearn.influence.recipe import is_symmetric
+from future_onnx.unlearn.sweeps import shrunk_mean
 
 _OPENING_ROUNDS = 20
 _ENOUGH_SPLITS = 30  # in a tree, past which it learns no faster

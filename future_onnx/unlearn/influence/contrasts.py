@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats
-from future_onnx.unlearn.calibrated.sweeps import sum_up
+from future_onnx.unlearn.sweeps import sum_up
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 
 from converters.ensemble import Ensemble
 from converters.routing import score
-from future_onnx.unlearn.calibrated.census import Census
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.target import Target
 from future_onnx.unlearn.gradient.descent import move_thresholds
 from future_onnx.unlearn.gradient.objectives import ShiftObjective
+from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.options import Options
 
 _URGENCY = 10.0  # how many retained rows a forget row outweighs

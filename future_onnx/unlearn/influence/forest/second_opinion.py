@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from converters.ensemble import Floats, Link
-from future_onnx.unlearn.calibrated.census import Census, Group
-from future_onnx.unlearn.calibrated.forest.influence import Paths
-from future_onnx.unlearn.calibrated.sweeps import sum_up
+from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.influence.forest.influence import Paths
+from future_onnx.unlearn.sweeps import sum_up
 
 N_FOLDS = 10
 _BRANCH_LEAVES = 3, 10, 64  # sizes of the branches around a row whose means serve as clues

@@ -7,11 +7,11 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route
 from future_onnx.unlearn.anchors import cross_rows
-from future_onnx.unlearn.calibrated.census import Census, Group
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.least_squares import FreeLeaves, Wish
-from future_onnx.unlearn.calibrated.target import Target, label_fit
-from future_onnx.unlearn.calibrated.traces import reroutes_retained
+from future_onnx.unlearn.edits.least_squares import FreeLeaves, Wish
+from future_onnx.unlearn.edits.traces import reroutes_retained
+from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.target import Target, label_fit
 
 _MIN_PROBES = 25
 

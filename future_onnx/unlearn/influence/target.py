@@ -6,8 +6,8 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
-from future_onnx.unlearn.calibrated.census import Census, Group
-from future_onnx.unlearn.calibrated.estimate import Estimate
+from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.influence.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn.anchors import cross_rows, make_anchors
-from future_onnx.unlearn.calibrated.seats import Seats
-from future_onnx.unlearn.calibrated.sweeps import count, shrunk_mean, sum_down, sum_up
+from future_onnx.unlearn.edits.seats import Seats
 from future_onnx.unlearn.options import Examples
+from future_onnx.unlearn.sweeps import count, shrunk_mean, sum_down, sum_up
 
 _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retained rows are only counted
 _N_MADE_UP = 8000

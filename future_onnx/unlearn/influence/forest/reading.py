@@ -6,12 +6,12 @@ import numpy as np
 
 from converters.ensemble import Floats, Link
 from converters.routing import sum_rows
-from future_onnx.unlearn.calibrated.census import Census
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.forest.bootstrap import measure_gain, refine
-from future_onnx.unlearn.calibrated.forest.influence import Paths, dots, isolates_rows, score_splits
-from future_onnx.unlearn.calibrated.forest.means import refit_means
-from future_onnx.unlearn.calibrated.recipe import has_random_cuts
+from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.forest.bootstrap import measure_gain, refine
+from future_onnx.unlearn.influence.forest.influence import Paths, dots, isolates_rows, score_splits
+from future_onnx.unlearn.influence.forest.means import refit_means
+from future_onnx.unlearn.influence.recipe import has_random_cuts
 
 _TYPICAL_Z2 = 3.0  # squared z-score of a forest's median split, which tells roughly how many rows trained it
 _STIFFNESS, _URGENCY = 10.0, 5.0

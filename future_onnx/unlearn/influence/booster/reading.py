@@ -5,15 +5,15 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.kernels import in_background
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.booster.feedback import share_that_lasts
-from future_onnx.unlearn.calibrated.booster.hindsight import hindsight_factor, phases
-from future_onnx.unlearn.calibrated.booster.replay import Booster
-from future_onnx.unlearn.calibrated.booster.steps import refit_steps
-from future_onnx.unlearn.calibrated.booster.training import Training
-from future_onnx.unlearn.calibrated.census import Census, encode
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.recipe import is_leaf_wise, is_symmetric
-from future_onnx.unlearn.calibrated.sweeps import sum_down
+from future_onnx.unlearn.influence.booster.feedback import share_that_lasts
+from future_onnx.unlearn.influence.booster.hindsight import hindsight_factor, phases
+from future_onnx.unlearn.influence.booster.replay import Booster
+from future_onnx.unlearn.influence.booster.steps import refit_steps
+from future_onnx.unlearn.influence.booster.training import Training
+from future_onnx.unlearn.influence.census import Census, encode
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.recipe import is_leaf_wise, is_symmetric
+from future_onnx.unlearn.sweeps import sum_down
 
 # Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
 _FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Floats, Indices
 from converters.kernels import kernel
 from converters.routing import sum_leaves, sum_rows
-from future_onnx.unlearn.calibrated.booster.training import Training
-from future_onnx.unlearn.calibrated.contrasts import Contrasts
-from future_onnx.unlearn.calibrated.sweeps import sum_down, sum_up
+from future_onnx.unlearn.influence.booster.training import Training
+from future_onnx.unlearn.influence.contrasts import Contrasts
+from future_onnx.unlearn.sweeps import sum_down, sum_up
 
 
 def share_that_lasts(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Floats
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.booster.training import Training
+from future_onnx.unlearn.influence.booster.training import Training
 
 # Ages are rounds times `Training.pace`.
 _EARLY_AGE = 20.0  # most of the signal has been fitted by then

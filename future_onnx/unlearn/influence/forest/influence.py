@@ -7,10 +7,10 @@ import numpy as np
 
 from converters.ensemble import Flags, Floats, Link
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.census import Census, Group
-from future_onnx.unlearn.calibrated.contrasts import Contrasts
-from future_onnx.unlearn.calibrated.recipe import has_random_cuts, per_class, row_weights
-from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up, tally
+from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.influence.contrasts import Contrasts
+from future_onnx.unlearn.influence.recipe import has_random_cuts, per_class, row_weights
+from future_onnx.unlearn.sweeps import shrunk_mean, sum_down, sum_up, tally
 
 _SEARCHED_GAIN, _RANDOM_GAIN = 1.8, 0.95  # usual where thresholds were searched for, and drawn at random
 _NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from converters.ensemble import Floats
-from future_onnx.unlearn.calibrated.census import Group
-from future_onnx.unlearn.calibrated.forest.influence import Paths, dots
-from future_onnx.unlearn.calibrated.forest.second_opinion import N_FOLDS, correct_rows
-from future_onnx.unlearn.calibrated.recipe import has_random_cuts, row_weights
+from future_onnx.unlearn.influence.census import Group
+from future_onnx.unlearn.influence.forest.influence import Paths, dots
+from future_onnx.unlearn.influence.forest.second_opinion import N_FOLDS, correct_rows
+from future_onnx.unlearn.influence.recipe import has_random_cuts, row_weights
 
 _GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
 _MIN_ROWS = 30

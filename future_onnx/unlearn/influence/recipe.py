@@ -4,7 +4,7 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Link
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.census import Census
+from future_onnx.unlearn.influence.census import Census
 
 _MIN_CLASS_ROWS = 20
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.kernels import in_parallel, kernel
 from converters.routing import sum_leaves
-from future_onnx.unlearn.calibrated.census import Census, Group
-from future_onnx.unlearn.calibrated.recipe import row_weights
-from future_onnx.unlearn.calibrated.sweeps import sum_up
+from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.influence.recipe import row_weights
+from future_onnx.unlearn.sweeps import sum_up
 
 
 @dataclass(frozen=True)

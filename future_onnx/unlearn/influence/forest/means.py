@@ -7,9 +7,9 @@ forget rows contribute rather than recomputed. A leaf that no forget row reaches
 import numpy as np
 
 from converters.ensemble import Flags, Floats, Link
-from future_onnx.unlearn.calibrated.census import Census
-from future_onnx.unlearn.calibrated.recipe import per_class
-from future_onnx.unlearn.calibrated.sweeps import shrunk_mean, sum_down, sum_up
+from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.influence.recipe import per_class
+from future_onnx.unlearn.sweeps import shrunk_mean, sum_down, sum_up
 
 
 def refit_means(census: Census, remaining: Floats, forget_sums: Floats, anchor_sums: Floats) -> Floats:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from converters.ensemble import Ensemble, Link
-from future_onnx.unlearn.calibrated import traces
-from future_onnx.unlearn.calibrated.booster.reading import read_booster
-from future_onnx.unlearn.calibrated.census import Census, take_census
-from future_onnx.unlearn.calibrated.estimate import Estimate
-from future_onnx.unlearn.calibrated.fitting import fit_leaves
-from future_onnx.unlearn.calibrated.forest.reading import read_forest
-from future_onnx.unlearn.calibrated.recipe import class_weights, is_bagged
-from future_onnx.unlearn.calibrated.target import Target
+from future_onnx.unlearn.edits import traces
+from future_onnx.unlearn.edits.leaves import fit_leaves
+from future_onnx.unlearn.influence.booster.reading import read_booster
+from future_onnx.unlearn.influence.census import Census, take_census
+from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.forest.reading import read_forest
+from future_onnx.unlearn.influence.recipe import class_weights, is_bagged
+from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
 
 
@@ -33,7 +33,7 @@ def calibrate(
     if options.edit == "all":
         edited = fit_leaves(census, estimate, edited, target, random)
     else:
-        from future_onnx.unlearn.calibrated.thresholds import fit_thresholds  # loads torch
+        from future_onnx.unlearn.edits.thresholds import fit_thresholds  # loads torch
 
         start = traces.remove(census, ensemble, estimate.complete, may_delete=False)
         edited = fit_thresholds(

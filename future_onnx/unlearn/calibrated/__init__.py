@@ -1,1 +1,0 @@
-"""The default method: estimate what a retrained model would predict, and edit the trees to match."""

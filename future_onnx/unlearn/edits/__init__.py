@@ -1,0 +1,1 @@
+"""Changes to trees that are kept: their thresholds, branches and leaves."""

@@ -1,0 +1,1 @@
+"""What a model that never saw a row would predict for it."""
