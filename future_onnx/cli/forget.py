@@ -54,6 +54,7 @@ _tuning = options.together(
 @click.argument("model", type=options.PATH)
 @options.request
 @click.option("--holdout", **options.ROWS, help="Labelled rows that the model never saw, for a verdict.")
+@click.option("--complete", is_flag=True, default=None, help="The rows given are the whole training table.")
 @options.binding
 @click.option(
     "-o",
@@ -103,6 +104,8 @@ def command(model: Path, as_json: bool, **arguments: Any) -> None:
 
 
 def _show_findings(published: Published) -> None:
+    from future_onnx.evidence import explain_technique
+
     result = published.result
     if not result.findings:
         say(f"Request {result.request_id} was already applied.")
@@ -113,11 +116,14 @@ def _show_findings(published: Published) -> None:
         *binding_facts(result.binding),
         ("Forget rows", f"{rows['forget']:,}"),
         ("Method", f"{result.settings.options.method}, with {knowledge}"),
+        ("Technique", explain_technique(result.technique, result.regrown_below) if result.technique else ""),
         ("Thresholds moved", f"{edits.thresholds_moved:,} of {edits.n_thresholds:,}"),
         ("Leaves changed", f"{edits.leaves_changed:,} of {edits.n_leaves:,}"),
         ("Nodes removed", f"{edits.nodes_removed:,}"),
+        ("Nodes regrown", f"{edits.nodes_regrown:,}" * bool(edits.nodes_regrown)),
+        *(("Not edited", fitted) for fitted in result.model.fitted_data),
     ]
-    show_table([*facts, *(("Not edited", fitted) for fitted in result.model.fitted_data)])
+    show_table([fact for fact in facts if fact[1]])
     say()
     show_evidence(result.evidence)
     say()

@@ -1,7 +1,7 @@
 """What an edit changed, whether that is acceptable, and the records that say so."""
 
 from future_onnx.evidence.assessment import assess
-from future_onnx.evidence.edits import Edits, count_edits
+from future_onnx.evidence.edits import Edits, count_edits, explain_technique
 from future_onnx.evidence.findings import Check, Evidence, Verdict
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
@@ -19,4 +19,5 @@ __all__ = [
     "build_report",
     "check_report_path",
     "count_edits",
+    "explain_technique",
 ]

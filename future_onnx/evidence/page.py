@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from future_onnx.evidence import plots
+from future_onnx.evidence.edits import explain_technique
 from future_onnx.evidence.findings import BASIS_NAMES, METRIC_NAMES, readable
 
 
@@ -22,5 +23,6 @@ def render_page(document: Mapping[str, Any]) -> str:
     environment.filters["percent"] = "{:.1%}".format
     environment.filters["fixed"] = "{:.3f}".format
     environment.filters["readable"] = readable
+    environment.filters["explained"] = explain_technique
     template = environment.get_template("report.html.j2")
     return template.render(document, plots=plots, basis_names=BASIS_NAMES, metric_names=METRIC_NAMES)

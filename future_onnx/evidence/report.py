@@ -16,6 +16,7 @@ from future_onnx.evidence.findings import Evidence
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
 from future_onnx.evidence.statistics import LEVEL, TEST_LEVEL
+from future_onnx.unlearn.options import Technique
 
 VERSION = 1
 SCHEMA = Path(__file__).with_name("report.schema.json")
@@ -63,6 +64,8 @@ def build_report(
     gates: Gates,
     settings: Mapping[str, str | float | bool | None],
     edits: Edits | None = None,
+    technique: Technique | None = None,
+    regrown_below: int | None = None,
     retrained: Model | None = None,
     request_id: str | None = None,
     written: bool = False,
@@ -89,6 +92,8 @@ def build_report(
             "retrained": retrained and _describe(retrained),
         },
         "edits": edits and asdict(edits),
+        "technique": technique,
+        "regrown_below": regrown_below,
         "history": {"requests": len(history.requests), "rows": history.rows, "drift": history.drift},
         "not_edited": list(candidate.fitted_data),
         "notices": list(notices),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble
 from converters.kernels import in_background, thread_limit
 from converters.model import Columns, Model
 from future_onnx.deploy import Deployment, open_model
@@ -18,7 +18,7 @@ from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.jobs.stages import OnProgress, Stages
 from future_onnx.tables import Request, Rows, Source, read_request
 from future_onnx.unlearn.methods import unlearn
-from future_onnx.unlearn.options import Examples, Knowledge, Options
+from future_onnx.unlearn.options import Examples, Options, Outcome
 
 if TYPE_CHECKING:
     from converters.load import ModelSource
@@ -71,7 +71,8 @@ def forget(
             checked = _rows_to_check(request, seed)
         await_verified = in_background(lambda: _verify_original(original, checked, request))
         with stage("unlearn"):
-            edited, knowledge, anchors = _unlearn_each(original, request, settings.options, stage)
+            edited, weakest = _unlearn_each(original, request, settings.options, stage)
+            knowledge, anchors = weakest.knowledge, weakest.anchors
         with stage("patch"):
             edits, patched = count_edits(original.ensembles, edited), None
             if edits.any:
@@ -86,14 +87,17 @@ def forget(
         with stage("assess"):
             rows = request.forget, request.retain, request.holdout
             evidence = assess(original, candidate, *rows, gates=settings.gates, anchors=anchors, seed=seed)
-    findings = Findings(request.binding, knowledge, edits, evidence, request.n_unmatched, request.notices)
+    findings = Findings(
+        request.binding, knowledge, weakest.technique if edits.any else None, weakest.regrown_below, edits,
+        evidence, request.n_unmatched, request.notices,
+    )  # fmt: skip
     return replace(result, model=candidate, deployment=deployment, findings=findings)
 
 
 def _unlearn_each(
     model: Model, request: Request, options: Options, stage: Stages
-) -> tuple[list[Ensemble], Knowledge, Floats]:
-    """Return the edited ensembles, the least that was known of any, and rows that were held still."""
+) -> tuple[list[Ensemble], Outcome]:
+    """Return the edited ensembles, and an outcome that claims only what holds for all of them."""
     forget, retain = _examples(request.forget), _examples(request.retain) if request.retain else None
 
     def report(n_done: int, share: float) -> None:
@@ -103,7 +107,9 @@ def _unlearn_each(
         unlearn(e, forget, retain, options, partial(report, i)) for i, e in enumerate(model.ensembles)
     ]
     least = min(outcomes, key=lambda outcome: ("none", "sample", "all").index(outcome.knowledge))
-    return model.storable([outcome.ensemble for outcome in outcomes]), least.knowledge, least.anchors
+    weakest = min(outcomes, key=lambda outcome: (outcome.technique == "regrow", outcome.regrown_below or 0))
+    weakest = replace(weakest, knowledge=least.knowledge, anchors=least.anchors)
+    return model.storable([outcome.ensemble for outcome in outcomes]), weakest
 
 
 def _verify_original(original: Model, checked: Columns, request: Request) -> None:

@@ -17,7 +17,7 @@ from future_onnx.output import write_file
 
 if TYPE_CHECKING:
     from future_onnx.tables import Binding
-    from future_onnx.unlearn.options import Knowledge
+    from future_onnx.unlearn.options import Knowledge, Technique
 
 Status = Literal["edited", "unchanged", "already_applied", "gate_failed", "inconclusive"]
 
@@ -33,6 +33,8 @@ class Findings:
 
     binding: Binding
     knowledge: Knowledge
+    technique: Technique | None  # None if nothing was edited
+    regrown_below: int | None
     edits: Edits
     evidence: Evidence
     n_unmatched: int  # ids, or forget rows, that the training table lacks
@@ -86,6 +88,15 @@ class ForgetResult:
         return self._found.knowledge
 
     @property
+    def technique(self) -> Technique | None:
+        return self._found.technique
+
+    @property
+    def regrown_below(self) -> int | None:
+        """Each branch of at most this many training rows that held a forget row is new."""
+        return self._found.regrown_below
+
+    @property
     def binding(self) -> Binding:
         return self._found.binding
 
@@ -116,7 +127,8 @@ class ForgetResult:
         return build_report(
             "forget", self.evidence, self.original, self.model, gates=self.settings.gates,
             settings=self.settings.record() | {"knowledge": self.knowledge},
-            edits=self.edits, request_id=self.request_id, written=written,
+            edits=self.edits, technique=self.technique, regrown_below=self.regrown_below,
+            request_id=self.request_id, written=written,
             notices=(f"Columns: {self.binding}", *self.notices),
         )  # fmt: skip
 

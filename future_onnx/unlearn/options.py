@@ -15,6 +15,7 @@ class Options:
 
     method: Literal["calibrated", "future"] = "calibrated"
     edit: Literal["all", "thresholds"] = "all"  # `future` always edits thresholds alone
+    complete: bool = False  # the user states that the rows given are the whole training table
     seed: int = 0
     sigma: float = 60.0  # steepness of the gates, per unit of rank
     tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from converters.load import load
+from converters.structure import compact
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.evidence import Gates, Report, build_report, check_report_path, count_edits
 from future_onnx.evidence.report import SCHEMA
@@ -131,3 +132,22 @@ def test_edits_are_counted_where_they_fell(samples):
     assert edits.nodes_removed == np.diff(before.offsets)[-1] - 1
     assert edits.by_depth[0].thresholds_moved == edits.by_depth[before.depth[leaf]].leaves_changed == 1
     assert not count_edits([before], [before]).any
+
+
+def test_edits_are_counted_through_the_origin_of_renumbered_nodes(samples):
+    (before,) = load(samples / "model.onnx").ensembles
+    sizes, leaf = np.diff(before.offsets), np.flatnonzero(before.is_leaf)[-1]
+    roots, threshold, value = before.roots.copy(), before.threshold.copy(), before.value.copy()
+    roots[0] = np.flatnonzero(before.is_leaf)[0]  # shifts the number of every later node
+    threshold[before.roots[[1, 2]]] += 1
+    value[leaf] += 0.01
+    after, origin = compact(replace(before, roots=roots, threshold=threshold, value=value))
+    origin[after.tree == 1] = -1
+    roots = after.roots.copy()
+    roots[1] = after.offsets[2] - 1  # Of the new nodes, only this leaf can be reached.
+
+    edits = count_edits([before], [replace(after, origin=origin)])
+    assert (edits.thresholds_moved, edits.leaves_changed, edits.nodes_regrown) == (1, 1, sizes[1])
+    assert edits.nodes_removed == sizes[0] - 1 + sizes[1]
+    assert (edits.by_depth[0].nodes_removed, edits.by_depth[before.depth[leaf]].leaves_changed) == (2, 1)
+    assert count_edits([before], [replace(after, origin=origin, roots=roots)]).nodes_regrown == 1
