@@ -77,9 +77,8 @@ class Ensemble:
     parents: readers fold a chain of equality tests that share a child into one membership test.
     Averaging and constant factors are folded into `value`.
 
-    An edit is `dataclasses.replace` of `threshold`, `value`, `base`, `left`, `right` or `roots`, so nodes
-    keep their numbers. To prune a split, point its parent (or the root) at a descendant; writers delete
-    whatever is no longer reachable.
+    An edit keeps the trees, their outputs and the link. It is `dataclasses.replace` of any other arrays, or
+    comes from `converters.restructure`. Writers delete whatever is no longer reachable.
     """
 
     offsets: Indices  # (trees + 1,)
@@ -124,7 +123,8 @@ class Ensemble:
     def only(self, trees: slice | NDArray[np.intp]) -> "Ensemble":
         """Return a view for routing and summing through some of the trees. Nodes keep their numbers."""
         view = copy(self)  # Unlike `replace`, this keeps what has been worked out about the nodes.
-        vars(view).update(roots=self.roots[trees], first_output=self.first_output[trees])
+        subspace = None if self.subspace is None else self.subspace[trees]
+        vars(view).update(roots=self.roots[trees], first_output=self.first_output[trees], subspace=subspace)
         return view
 
     @cached_property

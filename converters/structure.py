@@ -78,16 +78,16 @@ def order_nodes(
 
 
 def keep_nodes(ensemble: Ensemble, kept: Indices) -> Ensemble:
-    """Return the ensemble of the nodes `kept`, renumbered in that order, which `order_nodes` gives."""
+    """Return the ensemble of the nodes `kept`, renumbered in that order: tree by tree, parents first."""
     e = ensemble
     if len(kept) == e.n_nodes and np.all(kept[1:] > kept[:-1]):
         return e
-    number = np.full(e.n_nodes + 1, -1, np.int32)  # The spare slot maps a leaf's -1 to itself.
-    number[kept] = np.arange(len(kept), dtype=np.int32)
-    n_categories = np.diff(e.category_offsets)[kept]
+    number = np.empty(e.n_nodes + 1, np.int32)  # The spare slot maps a leaf's -1 to itself.
+    number[kept], number[-1] = np.arange(len(kept), dtype=np.int32), -1
+    n_categories = e.category_offsets[1:][kept] - e.category_offsets[kept]
     return replace(
         e,
-        offsets=offsets_of(np.bincount(e.tree[kept], minlength=e.n_trees)),
+        offsets=np.append(number[e.roots], np.int32(len(kept))),
         roots=number[e.roots],
         split=e.split[kept],
         feature=e.feature[kept],
@@ -100,14 +100,14 @@ def keep_nodes(ensemble: Ensemble, kept: Indices) -> Ensemble:
         value=e.value[kept],
         count=None if e.count is None else e.count[kept],
         weight=None if e.weight is None else e.weight[kept],
+        origin=None if e.origin is None else e.origin[kept],
     )
 
 
-def compact(ensemble: Ensemble) -> tuple[Ensemble, Indices]:
-    """Drop unreachable nodes and put parents first. Also return the old number of each node."""
-    e = ensemble
-    kept = order_nodes(e.offsets, e.roots, e.left, e.right, e.is_leaf)
-    return keep_nodes(e, kept), kept
+def keep_trees(e: Ensemble, trees: Integers) -> Ensemble:
+    """Return the ensemble of these trees alone, which must have no unreachable nodes."""
+    nodes = spans(e.offsets[trees], e.offsets[trees + 1] - e.offsets[trees])
+    return keep_nodes(e.only(trees.astype(np.intp)), nodes.astype(np.int32))
 
 
 def offsets_of(lengths: Integers) -> Indices:

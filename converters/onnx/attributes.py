@@ -29,7 +29,7 @@ class Attribute:
     name: str
     value: Array  # a scalar has no dimensions; a graph or another type that we do not read is empty
     shell: bytes  # the attribute without its list or tensor data
-    size: int  # bytes in the file
+    packed: bool = False  # Some exporters pack lists, saving a byte an item.
 
     def encode(self, value: Array) -> bytes:
         """Return this attribute with another (items,) list or tensor, and all else as it was."""
@@ -40,13 +40,20 @@ class Attribute:
             return bytes(message.SerializeToString())
         name = AttributeProto(name=self.name).SerializeToString()
         rest = self.shell.removeprefix(name)
-        if message.type == AttributeProto.STRINGS:
-            return b"".join([name, wire.write_modes(value), rest])
-        write = wire.write_floats if message.type == AttributeProto.FLOATS else wire.write_ints
-        items = write(value, packed=False)
-        if len(self.shell) + len(items) > self.size:  # Some exporters pack lists, saving a byte an item.
-            items = write(value, packed=True)
+        if message.type != AttributeProto.STRINGS:
+            write = wire.write_floats if message.type == AttributeProto.FLOATS else wire.write_ints
+            items = write(value, self.packed)
+        elif self.name == _MODES:
+            items = wire.write_modes(value)
+        else:
+            items = AttributeProto(strings=value.tolist()).SerializeToString()
         return b"".join([name, items, rest])
+
+
+def new_list(name: str, value: Array) -> bytes:
+    """Encode a list of numbers that the node does not have yet."""
+    kind = AttributeProto.FLOATS if value.dtype.kind == "f" else AttributeProto.INTS
+    return Attribute(name, value, AttributeProto(name=name, type=kind).SerializeToString()).encode(value)
 
 
 class Attributes(dict[str, Attribute]):
@@ -115,12 +122,12 @@ def _decode_plain_list(encoded: bytes) -> Attribute | None:
         value = wire.read_small_ints(items)
     elif shell == AttributeProto(name=_MODES, type=AttributeProto.STRINGS).SerializeToString():
         value = wire.read_modes(items)
-    return None if value is None else Attribute(name, value, shell, len(encoded))
+    return None if value is None else Attribute(name, value, shell)
 
 
 def _decode_any(encoded: bytes) -> Attribute:
     message = AttributeProto.FromString(encoded)
-    field = _FIELDS.get(message.type)
+    field, packed = _FIELDS.get(message.type), len(encoded) < message.ByteSize()
     value: Array | None
     if message.type == AttributeProto.TENSOR:
         value = tensor_value(message.t)
@@ -142,4 +149,4 @@ def _decode_any(encoded: bytes) -> Attribute:
         value = np.array(getattr(message, field), object if field == "s" else None)
     else:
         value = np.empty(0, np.void)
-    return Attribute(message.name, value, message.SerializeToString(), len(encoded))
+    return Attribute(message.name, value, message.SerializeToString(), packed)

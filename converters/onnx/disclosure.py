@@ -52,7 +52,7 @@ def notices(graph: Graph, layout: Layout) -> Iterator[str]:
     if layout.gives_margins:
         yield "The graph gives raw scores. Probabilities shown here come from their sigmoid or softmax."
     if any(member.copies for member in layout.members):
-        yield "The decision_leaf and decision_path trees are edited in step, and keep their old node numbers."
+        yield "The decision_leaf and decision_path trees are edited in step. Their node numbers may change."
     if any(part.stored.transform != "NONE" and not applied_link(part.stored) for part in parts):
         yield "onnxruntime ignores this model's post_transform, and so do we."
     leaves = parts[0].leaves

@@ -8,12 +8,14 @@ import onnx
 from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, helper
 
-from converters.ensemble import Ensemble, Link, Split
+from converters.ensemble import Ensemble, Link
 from converters.errors import UnsupportedModel
-from converters.structure import offsets_of, round_thresholds, spans
+from converters.onnx.opset1 import node_lists
+from converters.onnx.shape import lay_out
+from converters.onnx.wire import Mode
 
 _DOMAIN = "ai.onnx.ml"
-_MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_LT", b"BRANCH_EQ", b"BRANCH_EQ"], object)  # by Split
+_MODES = np.array([mode.name.encode() for mode in Mode], object)
 _TRANSFORMS = {Link.LOGISTIC: "LOGISTIC", Link.SOFTMAX: "SOFTMAX"}
 _MAX_BYTES = (2 << 30) - 1  # of one protobuf message
 
@@ -62,35 +64,16 @@ def _with_a_negative_leaf(e: Ensemble) -> Ensemble:
 
 
 def _node_arrays(e: Ensemble, prefix: str) -> dict[str, NDArray[Any]]:
-    """Return the operator's lists. A test of n categories is n equality tests that share a true child."""
-    n_categories = np.diff(e.category_offsets)
-    n_tests = np.maximum(n_categories, 1)
-    first = offsets_of(n_tests)
-    if 50 * int(first[-1]) + 20 * e.value[e.is_leaf].size > _MAX_BYTES:
+    n_tests = int(np.maximum(np.diff(e.category_offsets), 1).sum())
+    if 50 * n_tests + 20 * e.value[e.is_leaf].size > _MAX_BYTES:
         raise UnsupportedModel("The model is too large for the 2 GiB of an ONNX file. Keep it as Treelite.")
-    node = np.repeat(np.arange(e.n_nodes), n_tests)
-    tree, is_split, position = e.tree[node], ~e.is_leaf[node], np.arange(len(node))
-    start = first[e.offsets[tree]]
-    on_false = np.where(position + 1 < first[node + 1], position + 1, first[e.right[node]])
-
-    split, values = e.split[node], round_thresholds(e.threshold, e.split, np.float32)[node]
-    values[spans(first[:-1], n_categories)] = e.categories
-    is_empty = (split >= Split.MEMBER.value) & (n_categories[node] == 0)  # only NaN can go left
-    split[is_empty], values[is_empty] = Split.BELOW.value, -np.inf
-
+    nodes, position = lay_out(e, np.float32)
     leaves, width = np.flatnonzero(e.is_leaf), e.value.shape[1]
     owner = e.tree[leaves]
-    return {
-        "nodes_treeids": tree,
-        "nodes_nodeids": position - start,
-        "nodes_modes": _MODES[split],
-        "nodes_featureids": e.feature[node],
-        "nodes_values": values,
-        "nodes_truenodeids": (first[e.left[node]] - start) * is_split,
-        "nodes_falsenodeids": (on_false - start) * is_split,
-        "nodes_missing_value_tracks_true": e.missing_left[node].astype(np.int8),
+    return node_lists(nodes) | {
+        "nodes_modes": _MODES[nodes.mode],
         f"{prefix}_treeids": np.repeat(owner, width),
-        f"{prefix}_nodeids": np.repeat(first[leaves] - first[e.offsets[owner]], width),
+        f"{prefix}_nodeids": np.repeat(position[leaves] - nodes.offsets[owner], width),
         f"{prefix}_ids": (e.first_output[owner, None] + np.arange(width)).ravel(),
         f"{prefix}_weights": e.value[leaves].ravel(),
     }

@@ -36,8 +36,8 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
         raise UnsupportedModel("One ensemble feeds another, as in stacking. Export and edit each separately.")
     picks = {op: _picked(graph, op.inputs[0], count) for op, count in needed.items()}
     widths: dict[str, int] = {}
-    for source, picked in picks.values():
-        widths[source] = max(widths.get(source, 0), int(picked.max()) + 1)
+    for op, (source, picked) in picks.items():
+        widths[source] = max(widths.get(source, 0), needed[op] if picked is None else int(picked.max()) + 1)
 
     declared = read_ports(graph, {*widths, *(name for op in upstream for name in op.reads)})
     if any(port.flat and port.name in widths for port in declared):
@@ -58,7 +58,10 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
     check_size(n_features=sum(widths.values()))
 
     starts = dict(zip(widths, np.cumsum([0, *widths.values()]).tolist(), strict=False))
-    columns = {op: (picked + starts[source]).astype(np.int32) for op, (source, picked) in picks.items()}
+    whole = {name: np.arange(starts[name], starts[name] + n, dtype=np.int32) for name, n in widths.items()}
+    columns = {
+        op: whole[name] if picked is None else whole[name][picked] for op, (name, picked) in picks.items()
+    }
     origins = np.concatenate([lineage.get(name, np.full(width, DERIVED)) for name, width in widths.items()])
     only_casts = all(op.kind in ("Identity", "Cast") for op in upstream)
     open_width = len(ports) == 1 and declared[0].width is None and only_casts
@@ -66,18 +69,18 @@ def read_features(graph: Graph, needed: Mapping[Operator, int]) -> Features:
     return Features(tuple(ports), inputs, open_width, widths, columns)
 
 
-def _picked(graph: Graph, name: str, count: int) -> tuple[str, Array]:
-    """See through selections of columns. Return the tensor behind them, and the columns taken from it."""
-    picked = np.arange(count)
+def _picked(graph: Graph, name: str, count: int) -> tuple[str, Array | None]:
+    """See through selections of columns. Return the tensor behind them, and the columns taken if not all."""
+    picked: Array | None = None
     while True:
         name = graph.origin(name, ["Identity"])
         op = graph.producers.get(name)
         selection = selected_columns(graph, op) if op else None
         if op is None or selection is None:
             return name, picked
-        if picked.max() >= len(selection):
+        if (count - 1 if picked is None else picked.max()) >= len(selection):
             raise corrupt("a split reads a feature past the end of its input")
-        name, picked = op.inputs[0], selection[picked]
+        name, picked = op.inputs[0], selection if picked is None else selection[picked]
 
 
 def _least_width(graph: Graph, port: Port, widths: Mapping[str, int]) -> int:

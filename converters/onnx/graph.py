@@ -47,6 +47,16 @@ class Operator:
         """Its inputs, and whatever its branches take from the graph around them."""
         return (*filter(None, self.inputs), *(name for node in self.nested for name in node.input))
 
+    def rewrite(self, model: Message, encoded: Mapping[str, bytes]) -> None:
+        """Replace or add these attributes in a copy of the model that holds this operator."""
+        owner = model.graph if self.function is None else model.functions[self.function]
+        attributes, names = owner.node[self.index].attribute, list(self.attributes)
+        for name, attribute in encoded.items():
+            if name in names:
+                attributes[names.index(name)] = attribute
+            else:
+                attributes.append(attribute)
+
 
 class Graph:
     def __init__(self, model: Message) -> None:

@@ -126,7 +126,7 @@ def _check_opaque(
     features: Features,
 ) -> None:
     """Accept operators that we do not follow only if trees of the model's own task feed them."""
-    if all(_numbers_its_leaves(stored) for stored in scoring):
+    if all(stored.numbers_its_leaves for stored in scoring):
         raise UnsupportedModel(
             "The leaves hold node numbers, not scores, as in an isolation forest. Such a model cannot be "
             "edited: retrain it without the rows."
@@ -144,11 +144,6 @@ def _check_opaque(
             "export one model for each. If it is a LightGBM random forest, its exporter broke it: save the "
             "booster as text and use `future-onnx convert`."
         )
-
-
-def _numbers_its_leaves(stored: StoredTrees) -> bool:
-    node = stored.weights.node
-    return np.array_equal(stored.weights.value, node - stored.offsets[stored.tree[node]])
 
 
 def _score_width(graph: Graph, scoring: Sequence[StoredTrees], outputs: Outputs, features: Features) -> int:

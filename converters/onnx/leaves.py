@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from converters.ensemble import Floats, Indices, Link
+from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.errors import UnsupportedModel
 from converters.onnx.graph import CLASSIFIER, OPSET_5
 from converters.onnx.shape import Shape
@@ -22,7 +22,7 @@ class Pairing:
     """How the weights of two classes make one score."""
 
     gain: tuple[float, float]  # what a weight of each class adds to the score
-    spread: tuple[float, float]  # the direction in which they move when the score rises
+    spread: tuple[float, float]  # their signs in a leaf whose score is positive
     base: tuple[float, ...]  # what each base value adds to the score
 
 
@@ -40,8 +40,7 @@ class Leaves:
     first_output: Indices  # (trees,)
     value: Floats  # (nodes, width) as stored: before averaging and before later operators
     base: Floats  # (outputs,)
-    entries: Array | slice  # the weights that sit on reachable leaves
-    cells: Array  # (entries,) where each lands in the flattened `value`
+    cells: Array  # where each weight that sits on a reachable leaf lands in the flattened `value`
 
     @property
     def takes_base(self) -> bool:
@@ -62,48 +61,88 @@ class Leaves:
             return 0.5  # even for margins
         return None if self.is_difference else 0.0
 
-    def change(self, change: Change, step: Floats, base_step: Floats) -> Change:
-        """Add (nodes, width) steps of the leaves and (outputs,) steps of the base to `change`."""
-        stored = self.shape.stored
+    def change(self, change: Change, trees: Ensemble, position: Indices, base_step: Floats) -> Change:
+        """Add to `change` the leaves of `trees`, in stored units, and (outputs,) steps of the base.
+
+        Every weight is derived again in one way, so that no last bit tells which leaves were edited.
+        """
+        stored, value = self.shape.stored, trees.value
         if base_step.any() and not self.takes_base:
-            step, base_step = step + self._in_first_trees(base_step), np.zeros_like(base_step)
-        weights = self._stepped(step.ravel()) if step.any() else stored.weights
-        if self.link is Link.PROBABILITY and weights.value.min() < 0:
-            weights = replace(weights, value=np.maximum(weights.value, 0))
-        if self.pairing is _ONE_COLUMN:
-            weights, shifted = _keep_sign_rule(stored, weights, change)
-            base_step = base_step - shifted
+            value, base_step = value + self._in_first_trees(trees, base_step), np.zeros_like(base_step)
+        if change.nodes or not np.array_equal(value, self.value):
+            node, output = self._entries(trees, value)
+            placed = position[node]
+            if not change.nodes and self._has_entries(placed, output):
+                placed, output = stored.weights.node, stored.weights.output
+                node = self.shape.node_of(placed)
+            amounts = self._amounts(trees, value.astype(stored.weights.value.dtype), node, output)
+            if self.link is Link.PROBABILITY:
+                amounts = np.maximum(amounts, 0)
+            if self.pairing is _ONE_COLUMN:
+                amounts, shifted = _keep_sign_rule(stored, amounts, trees.tree[node])
+                base_step = base_step - shifted
+            change = replace(change, weights=Weights(placed, output, amounts))
         if base_step.any():
             base = stored.base if len(stored.base) else np.zeros(1)
             direction = np.array(self.pairing.base if self.pairing else 1.0)
             change = replace(change, base=base + base_step * direction / np.abs(direction).sum())
-        return change if weights is stored.weights else replace(change, weights=weights)
+        return change
 
-    def _stepped(self, step: Floats) -> Weights:
-        old, amounts = self.shape.stored.weights, step[self.cells]
+    def _entries(self, trees: Ensemble, value: Floats) -> tuple[Indices, Indices]:
+        """Return the node and the output of each weight that the file's exporter would list."""
+        leaves, width = np.flatnonzero(trees.is_leaf).astype(np.int32), value.shape[1]
         if self.pairing and self.pairing is not _ONE_COLUMN:
-            output = old.output[self.entries]
-            gain, spread = np.take(self.pairing.gain, output), np.take(self.pairing.spread, output)
-            amounts = amounts * spread / np.bincount(self.cells, gain * spread)[self.cells]
-        value, before = old.value.copy(), old.value[self.entries]
-        value[self.entries] = np.where(amounts != 0, before + amounts, before)
-        unlisted = step != 0
-        unlisted[self.cells] = False
-        if not unlisted.any():
-            return Weights(old.node, old.output, value)
-        # The file left these cells out because they were zero.
-        cells = np.flatnonzero(unlisted)
-        node, column = np.divmod(cells, self.value.shape[1])
-        output = self.first_output[self.shape.trees.tree[node]] + column + self.is_difference
-        return Weights(
-            np.r_[old.node, self.shape.position[node]],
-            np.r_[old.output, output],
-            np.r_[value, (self.value.ravel()[cells] + step[cells]).astype(value.dtype)],
-        )
+            listed = self._classes_fed()[trees.tree[leaves]]
+        elif width == 1 or self._lists_zeros():
+            listed = np.ones((len(leaves), width), bool)
+        else:
+            listed = value[leaves] != 0
+            listed[:, 0] |= ~listed.any(axis=1)
+        row, column = np.nonzero(listed)
+        return leaves[row], (self.first_output[trees.tree[leaves[row]]] + column).astype(np.int32)
 
-    def _in_first_trees(self, base_step: Floats) -> Floats:
+    def _has_entries(self, positions: Indices, output: Indices) -> bool:
+        """Tell whether these are the stored entries, in any order."""
+        old, n_outputs = self.shape.stored.weights, np.int64(self.shape.stored.n_outputs)
+        old_keys = np.sort(old.node * n_outputs + old.output, kind="stable")
+        return np.array_equal(old_keys, np.sort(positions * n_outputs + output, kind="stable"))
+
+    def _lists_zeros(self) -> bool:
+        is_full = len(self.cells) == np.count_nonzero(self.shape.trees.is_leaf) * self.value.shape[1]
+        has_zeros = not self.value.ravel()[self.cells].all()
+        return is_full or (has_zeros and self.shape.stored.operator.kind != OPSET_5)
+
+    def _classes_fed(self) -> Flags:
+        """Return (trees, 2) which of two classes each tree has weights for."""
+        stored = self.shape.stored
+        fed = np.zeros((stored.n_trees, 2), bool)
+        fed[stored.tree[stored.weights.node], stored.weights.output] = True
+        fed[:, 1] |= ~fed[:, 0]
+        if stored.operator.kind == OPSET_5:
+            fed[:, 0] &= ~fed[:, 1]
+        return fed
+
+    def _amounts(self, trees: Ensemble, value: Array, node: Indices, output: Indices) -> Array:
+        """Return the weight of each entry, given (nodes, width) values in the file's precision."""
+        if not self.pairing or self.pairing is _ONE_COLUMN:
+            return np.asarray(value[node, output if value.shape[1] > 1 else 0])
+        gain, spread = np.take(self.pairing.gain, output), np.take(self.pairing.spread, output)
+        amounts = value[node, 0] * spread / np.bincount(node, gain * spread)[node]
+        if self.link is Link.PROBABILITY:
+            amounts += self._shares()[trees.tree[node]] * (output == 0)
+        return np.asarray(amounts, value.dtype)
+
+    def _shares(self) -> Floats:
+        """Return the (trees,) sum of a leaf's two probabilities: exactly that of a pure leaf, if any is."""
+        old, trees = self.shape.stored.weights, self.shape.trees
+        total = np.bincount(old.node, old.value, len(self.shape.stored.mode))[self.shape.position]
+        impurity = np.where(trees.is_leaf, np.minimum(self.value[:, 0], total - self.value[:, 0]), np.inf)
+        purest = np.lexsort((impurity, trees.tree))[trees.offsets[:-1]]
+        return total[purest].astype(old.value.dtype).astype(np.float64)
+
+    def _in_first_trees(self, trees: Ensemble, base_step: Floats) -> Floats:
         """Return the (nodes, width) step of each output's first tree that stands in for a base."""
-        trees, width = self.shape.trees, self.value.shape[1]
+        width = self.value.shape[1]
         outputs, first = np.unique(self.first_output, return_index=True)
         steps = np.zeros((trees.n_trees, width))
         steps[first] = base_step[outputs[:, None] + np.arange(width)]
@@ -173,7 +212,7 @@ def read_leaves(shape: Shape, later: Link | None, classifies: bool, paired: bool
         values[cells] = value
     link = Link.LOGISTIC if pairing and link is Link.SOFTMAX else link or Link.IDENTITY
     base = _base(stored, pairing)
-    return Leaves(shape, link, pairing, first_output, values.reshape(-1, width), base, entries, cells)
+    return Leaves(shape, link, pairing, first_output, values.reshape(-1, width), base, cells)
 
 
 def _check_targets_have_trees(stored: StoredTrees, output: Indices) -> None:
@@ -238,18 +277,16 @@ def _base(stored: StoredTrees, pairing: Pairing | None) -> Floats:
     return np.zeros(1 if pairing else stored.n_outputs)
 
 
-def _keep_sign_rule(stored: StoredTrees, weights: Weights, change: Change) -> tuple[Weights, float]:
+def _keep_sign_rule(stored: StoredTrees, weights: Array, tree: Indices) -> tuple[Array, float]:
     """Shift whole trees so that some weight is negative exactly if one was. Also return the net shift.
 
     onnxruntime picks a two-class model's label rule, and how it writes the first score, by that alone.
     """
     had_negative = bool(stored.weights.value.min() < 0)
-    kept = change.pruning.kept[weights.node] if change.pruning else np.True_
-    if bool(np.any((weights.value < 0) & kept)) == had_negative:
+    if bool(weights.min() < 0) == had_negative:
         return weights, 0.0
-    tree = stored.tree[weights.node]
     least = np.full(stored.n_trees, np.inf)
-    np.minimum.at(least, tree, np.where(kept, weights.value, np.inf))
+    np.minimum.at(least, tree, weights)
     if not had_negative:
         net = max(-least.sum(), 0.0)
         shift = (least.sum() + net) / len(least) - least
@@ -258,4 +295,4 @@ def _keep_sign_rule(stored: StoredTrees, weights: Weights, change: Change) -> tu
         shift[0] = -least[0] - _ROUNDING
         shift[1:2] = -shift[0]
         net = shift.sum()
-    return replace(weights, value=(weights.value + shift[tree]).astype(weights.value.dtype)), float(net)
+    return (weights + shift[tree]).astype(weights.dtype), float(net)

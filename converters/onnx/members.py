@@ -6,15 +6,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Floats, Indices
+from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.errors import UnsupportedModel
+from converters.fractions import as_fractions
+from converters.onnx.copies import Copy
 from converters.onnx.features import Features
-from converters.onnx.graph import OPSET_5
+from converters.onnx.graph import OPSET_5, Graph, Operator
 from converters.onnx.leaves import Leaves
 from converters.onnx.shape import Shape
-from converters.onnx.stored import Change, StoredTrees
+from converters.onnx.stored import Rewrites, StoredTrees
 from converters.onnx.wire import Array
-from converters.structure import check_size, offsets_of, spans
+from converters.restructure import origins, tidy
+from converters.structure import check_size, keep_trees, offsets_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Part:
 
     leaves: Leaves
     factor: float  # what later operators multiply its scores by
+    columns: Indices  # the ensemble's feature for each of its own
     trees: slice
     nodes: slice
 
@@ -34,15 +38,6 @@ class Part:
     def scale(self) -> float:
         """The ensemble's leaf values over the stored ones."""
         return self.factor / self.stored.n_trees if self.stored.averages else self.factor
-
-
-@dataclass(frozen=True, eq=False)
-class Copy:
-    """An operator that repeats some of an ensemble's trees in order to report leaves or paths."""
-
-    shape: Shape
-    trees: Indices  # the ensemble's tree for each of its own
-    nodes: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,30 +57,35 @@ class Member:
         tabled = [part for part in self.parts if part.stored.operator.kind == OPSET_5]
         if not tabled or edit.link.classifies or edit.value.shape[1] == 1 or edit is self.ensemble:
             return edit
-        value = edit.value.copy()
+        has_place = np.ones(
+            (self.ensemble.n_nodes + 1, edit.n_outputs), bool
+        )  # The last row is a new node's.
         for part in tabled:
-            value[part.nodes].flat[np.setdiff1d(np.arange(part.leaves.value.size), part.leaves.cells)] = 0
-        return replace(edit, value=value)
+            has_place[part.nodes] = False
+            has_place[part.nodes].flat[part.leaves.cells] = True
+        return replace(edit, value=np.where(has_place[origins(edit)], edit.value, 0))
 
-    def changes(self, edit: Ensemble) -> Iterator[tuple[StoredTrees, Change]]:
-        own = self.ensemble
-        if edit.value.shape != own.value.shape or edit.base.shape != own.base.shape:
-            raise ValueError("an edit must keep the ensemble's nodes and outputs")
-        if np.isnan(edit.threshold).any() or not (
-            np.isfinite(edit.value).all() and np.isfinite(edit.base).all()
-        ):
-            raise ValueError("an edit must hold numbers")
-        same = (
-            np.array_equal(getattr(edit, name), getattr(own, name)) for name in ("roots", "left", "right")
-        )
-        alive: Flags | None = None if all(same) else edit.depth >= 0
+    def rewrites(self, graph: Graph, edit: Ensemble, afresh: bool) -> Iterator[tuple[Operator, Rewrites]]:
+        """Yield each operator's new attributes. Unless written `afresh`, the edit keeps our structure."""
+        edit = tidy(edit) if afresh else edit
         for part, base_step in zip(self.parts, self.base_steps(edit), strict=True):
-            change = part.leaves.shape.change(edit, part.nodes, edit.roots[part.trees], alive)
-            step = edit.value[part.nodes] - own.value[part.nodes]
-            step /= part.scale
-            yield part.stored, part.leaves.change(change, step, base_step)
+            trees = keep_trees(edit, np.arange(part.trees.start, part.trees.stop))
+            change, position = part.leaves.shape.change(trees, part.columns, afresh)
+            is_kept = not afresh and np.array_equal(trees.value, self.ensemble.value[part.nodes])
+            trees = replace(trees, value=part.leaves.value if is_kept else self._unscaled(part, trees.value))
+            yield (
+                part.stored.operator,
+                part.stored.write(part.leaves.change(change, trees, position, base_step)),
+            )
         for copy in self.copies:
-            yield copy.shape.stored, copy.shape.change(edit, copy.nodes, edit.roots[copy.trees], alive)
+            yield from copy.rewrites(graph, edit, afresh)
+
+    def _unscaled(self, part: Part, value: Floats) -> Floats:
+        """Doubles would show how a forest's leaf was divided, which float32 rounds away."""
+        e, are_shares = self.ensemble, self.ensemble.link is Link.PROBABILITY
+        if part.stored.weights.value.dtype == np.float32 or not (e.averaged or are_shares):
+            return value / part.scale
+        return as_fractions(value * e.n_voters, np.float64, are_shares) * (1 / e.n_voters / part.scale)
 
 
 def join(leaves: Sequence[Leaves], factors: Sequence[float], offset: float, features: Features) -> Member:
@@ -96,8 +96,9 @@ def join(leaves: Sequence[Leaves], factors: Sequence[float], offset: float, feat
     tree_starts = [0, *accumulate(shape.n_trees for shape in shapes)]
     node_starts = [0, *accumulate(shape.n_nodes for shape in shapes)]
     check_size(n_trees=tree_starts[-1], n_nodes=node_starts[-1], width=leaves[0].value.shape[1])
+    columns = [features.columns[item.shape.stored.operator] for item in leaves]
     parts = [
-        Part(item, factor, slice(*tree_starts[i : i + 2]), slice(*node_starts[i : i + 2]))
+        Part(item, factor, columns[i], slice(*tree_starts[i : i + 2]), slice(*node_starts[i : i + 2]))
         for i, (item, factor) in enumerate(zip(leaves, factors, strict=True))
     ]
     n_trees = tree_starts[-1]
@@ -110,6 +111,7 @@ def join(leaves: Sequence[Leaves], factors: Sequence[float], offset: float, feat
         link=leaves[0].link,
         n_features=features.width,
         averaged=n_trees > 1 and bool(np.isclose(np.mean([part.scale for part in parts]) * n_trees, 1)),
+        subspace=_subspace(parts, features.width),
     )
     return Member(ensemble, parts)
 
@@ -133,8 +135,16 @@ def attach_copies(members: Sequence[Member], shapes: Sequence[Shape], features: 
                 "The graph holds a second tree model with an output of its own. Export each separately."
             )
         member, trees = matches[0][0], np.array([tree for _, tree in matches], np.int32)
-        nodes = spans(member.ensemble.offsets[trees], np.diff(shape.trees.offsets)).astype(np.int32)
-        member.copies.append(Copy(shape, trees, nodes))
+        member.copies.append(Copy(shape, features.columns[shape.stored.operator], trees))
+
+
+def _subspace(parts: Sequence[Part], n_features: int) -> Flags | None:
+    if all(len(np.unique(part.columns)) == n_features for part in parts):
+        return None
+    readable = np.zeros((parts[-1].trees.stop, n_features), bool)
+    for part in parts:
+        readable[part.trees, part.columns] = True
+    return readable
 
 
 def _fingerprints(e: Ensemble) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ from converters.onnx.layout import read_layout
 from converters.onnx.runtime import Session
 from converters.onnx.schema import ModelProto
 from converters.onnx.wire import Array
+from converters.restructure import check_edit, is_restructured
 from converters.structure import corrupt
 
 _CELLS_PER_CHECK = 1 << 24  # rows times trees
@@ -114,23 +115,17 @@ class OnnxModel(Model):
         self._whole.close()
 
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
-        rewrites = {
-            stored.operator: stored.write(change)
-            for member, edit in zip(self._layout.members, ensembles, strict=True)
-            if edit is not member.ensemble
-            for stored, change in member.changes(edit)
-        }
+        pairs = list(zip(self._layout.members, ensembles, strict=True))
+        for member, edit in pairs:
+            check_edit(member.ensemble, edit)
+        # Trees left in their old order would show which of the others were edited.
+        afresh = any(is_restructured(member.ensemble, edit) for member, edit in pairs)
+        rewrites = dict(item for member, edit in pairs for item in member.rewrites(self._graph, edit, afresh))
         if not any(rewrites.values()) and history in (None, self.history):
             return self._data
         model = ModelProto.FromString(self._data)
         for op, encoded in rewrites.items():
-            owner = model.graph if op.function is None else model.functions[op.function]
-            attributes, names = owner.node[op.index].attribute, list(op.attributes)
-            for name, attribute in encoded.items():
-                if name in names:
-                    attributes[names.index(name)] = attribute
-                else:
-                    attributes.append(attribute)
+            op.rewrite(model, encoded)
         if history is not None:
             entry = next((entry for entry in model.metadata_props if entry.key == HISTORY_KEY), None)
             (entry or model.metadata_props.add(key=HISTORY_KEY)).value = history

@@ -7,10 +7,9 @@ import numpy as np
 from converters.ensemble import Indices
 from converters.onnx.attributes import Attributes
 from converters.onnx.graph import CLASSIFIER, Operator
-from converters.onnx.schema import AttributeProto
 from converters.onnx.stored import (
     Change,
-    Pruning,
+    Nodes,
     Rewrites,
     StoredTrees,
     Weights,
@@ -36,51 +35,46 @@ _OPTIONAL_LISTS = ["nodes_missing_value_tracks_true", "nodes_hitrates", "nodes_h
 class ListedTrees(StoredTrees):
     def write(self, change: Change) -> Rewrites:
         attributes, prefix = self.operator.attributes, _prefix(self.operator)
-        threshold_name = _float_name(attributes, "nodes_values")
-        weights, node_ids = change.weights or self.weights, attributes.ints("nodes_nodeids")
-        lists: dict[str, Array] = {}
+        lists = self._node_lists(change.nodes) if change.nodes else {}
         if change.threshold is not None:
-            lists[threshold_name] = change.threshold
-        if change.pruning:
-            order, number = self._renumber(change.pruning)
-            for name in (
-                threshold_name,
-                "nodes_treeids",
-                "nodes_featureids",
-                "nodes_modes",
-                *_OPTIONAL_LISTS,
-            ):
-                if name in attributes and attributes[name].value.size:
-                    lists[name] = lists.get(name, attributes[name].value.ravel())[order]
-            node_ids, is_split = number, ~self.is_leaf[order]
-            lists["nodes_nodeids"] = number[order]
-            lists["nodes_truenodeids"] = number[change.pruning.true[order]] * is_split
-            lists["nodes_falsenodeids"] = number[change.pruning.false[order]] * is_split
-            kept = np.flatnonzero(change.pruning.kept[weights.node])
-            weights = Weights(weights.node[kept], weights.output[kept], weights.value[kept])
-        if weights is not self.weights:
+            lists[_float_name(attributes, "nodes_values")] = change.threshold
+        if weights := change.weights:
             lists[_float_name(attributes, f"{prefix}_weights")] = weights.value
-        if weights.node is not self.weights.node:
-            lists[f"{prefix}_treeids"] = attributes.ints("nodes_treeids")[weights.node]
-            lists[f"{prefix}_nodeids"] = node_ids[weights.node]
+        if weights and weights.node is not self.weights.node:
+            for ids in ("treeids", "nodeids"):
+                of_nodes = lists.get(f"nodes_{ids}", attributes.ints(f"nodes_{ids}"))
+                lists[f"{prefix}_{ids}"] = of_nodes[weights.node]
             lists[f"{prefix}_ids"] = weights.output
-        if change.base is None:
-            return self._encode(lists)
-        if len(self.base):
-            return self._encode(lists | {_float_name(attributes, "base_values"): change.base})
-        added = AttributeProto(name="base_values", type=AttributeProto.FLOATS, floats=change.base.tolist())
-        return self._encode(lists) | {"base_values": added.SerializeToString()}
+        if change.base is not None:
+            lists[_float_name(attributes, "base_values")] = change.base
+        return self._encode(lists)
 
-    def _renumber(self, pruning: Pruning) -> tuple[Array, Indices]:
-        """Return the kept nodes in their new order, and the new id of each old node."""
-        order = np.flatnonzero(pruning.kept)
-        starts = np.searchsorted(order, self.offsets)
-        # The runtime takes the first listed node of a tree for its root.
-        order[np.searchsorted(order, pruning.roots)] = order[starts[:-1]]
-        order[starts[:-1]] = pruning.roots
-        number = np.zeros(len(pruning.kept), np.int32)
-        number[order] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
-        return order, number
+    def _node_lists(self, nodes: Nodes) -> dict[str, Array]:
+        attributes = self.operator.attributes
+        lists = node_lists(nodes)
+        lists["nodes_treeids"] = attributes.ints("nodes_treeids")[self.roots][nodes.tree]
+        lists[_float_name(attributes, "nodes_values")] = lists.pop("nodes_values")
+        for name in lists.keys() & attributes.keys() - {"nodes_treeids", "nodes_nodeids", "nodes_modes"}:
+            # Where an exporter fills all its leaves alike, so do we.
+            old = attributes[name].value.ravel()
+            if old.size and np.all((filler := old[self.is_leaf]) == filler[0]):
+                lists[name] = np.where(nodes.is_leaf, filler[0], lists[name])
+        return lists | {_float_name(attributes, "nodes_hitrates"): np.ones(len(nodes.mode), np.float32)}
+
+
+def node_lists(nodes: Nodes) -> dict[str, Array]:
+    """Return the lists that describe nodes, given that each tree starts with its root."""
+    start, is_split = nodes.offsets[nodes.tree], ~nodes.is_leaf
+    return {
+        "nodes_treeids": nodes.tree,
+        "nodes_nodeids": np.arange(len(start), dtype=np.int32) - start,
+        "nodes_modes": nodes.mode,
+        "nodes_featureids": nodes.feature,
+        "nodes_values": nodes.threshold,
+        "nodes_truenodeids": (nodes.true - start) * is_split,
+        "nodes_falsenodeids": (nodes.false - start) * is_split,
+        "nodes_missing_value_tracks_true": nodes.missing_true.astype(np.int8),
+    }
 
 
 class _Locator:

@@ -10,7 +10,7 @@ from converters.onnx.attributes import Attributes
 from converters.onnx.graph import Operator
 from converters.onnx.stored import (
     Change,
-    Pruning,
+    Nodes,
     Rewrites,
     StoredTrees,
     Weights,
@@ -31,58 +31,47 @@ _OPTIONAL_LISTS = ["nodes_missing_value_tracks_true", "nodes_hitrates"]
 @dataclass(frozen=True, eq=False)
 class TabledTrees(StoredTrees):
     slot: Indices  # (nodes,) each node's row in the table of splits, or else past its end in that of leaves
-    stubs: Indices  # (trees,) the row of each tree's first split
 
     def write(self, change: Change) -> Rewrites:
-        attributes = self.operator.attributes
-        splits, weights = attributes.floats("nodes_splits"), attributes.floats("leaf_weights")
-        lists: dict[str, Array] = {}
+        attributes, weights = self.operator.attributes, change.weights
+        splits = attributes.floats("nodes_splits")
+        lists = _split_table(change.nodes) if change.nodes else {}
         if change.threshold is not None:
             lists["nodes_splits"] = splits.copy()
             lists["nodes_splits"][self.slot[~self.is_leaf]] = change.threshold[~self.is_leaf]
-        if change.weights:
-            if change.weights.node is not self.weights.node:
-                raise UnsupportedModel(
-                    "A leaf of the TreeEnsemble operator feeds one output, and this edit needs more. "
-                    "Export the model with ai.onnx.ml opset 3 or, for a classifier, use `--method future`, "
-                    "which moves only thresholds."
-                )
-            lists["leaf_weights"] = weights.copy()
-            lists["leaf_weights"][self.slot[self.weights.node] - len(splits)] = change.weights.value
-        return self._encode(self._prune(lists, change.pruning) if change.pruning else lists)
+        if weights is None:
+            return self._encode(lists)
+        if len(weights.node) > np.count_nonzero((change.nodes or self).is_leaf):
+            raise UnsupportedModel(
+                "A leaf of the TreeEnsemble operator feeds one output, and this edit needs more. "
+                "Export the model with ai.onnx.ml opset 3 or, for a classifier, use `--method future`, "
+                "which moves only thresholds."
+            )
+        for name, items in (("leaf_weights", weights.value), ("leaf_targetids", weights.output)):
+            lists[name] = items if change.nodes else attributes[name].value.flatten()
+            if not change.nodes:
+                lists[name][self.slot[weights.node] - len(splits)] = items
+        return self._encode(lists)
 
-    def _prune(self, edited: dict[str, Array], pruning: Pruning) -> dict[str, Array]:
-        attributes = self.operator.attributes
-        n_splits = len(attributes.floats("nodes_splits"))
-        kept = np.zeros(n_splits + len(attributes.floats("leaf_weights")), bool)
-        kept[self.slot[pruning.kept]] = True
-        # A tree that is one leaf still needs a split, with both edges on that leaf.
-        bare = self.is_leaf[pruning.roots]
-        stubs = self.stubs[bare]
-        kept[stubs] = True
-        splits, leaves = kept[:n_splits], kept[n_splits:]
-        number = np.concatenate([np.cumsum(splits), np.cumsum(leaves)]) - 1
 
-        def blanked(name: str) -> Array:
-            values = edited.get(name, attributes[name].value).flatten()
-            values[stubs] = 0
-            return values[splits]
-
-        tests = ("nodes_splits", "nodes_modes", "nodes_featureids", *_OPTIONAL_LISTS)
-        lists = {name: blanked(name) for name in tests if name in attributes and attributes[name].value.size}
-        for name in ("leaf_weights", "leaf_targetids"):
-            lists[name] = edited.get(name, attributes[name].value).ravel()[leaves]
-        for side, children in (("true", pruning.true), ("false", pruning.false)):
-            child = np.zeros(len(kept), np.int32)
-            child[self.slot] = self.slot[children]
-            child[stubs] = self.slot[pruning.roots[bare]]
-            child = child[:n_splits][splits]
-            lists[f"nodes_{side}nodeids"], lists[f"nodes_{side}leafs"] = number[child], child >= n_splits
-        lists["tree_roots"] = number[np.where(bare, self.stubs, self.slot[pruning.roots])]
-        splits[stubs] = False
-        members, owners = _members(attributes)
-        lists["membership_values"] = members[splits[owners]]
-        return lists
+def _split_table(nodes: Nodes) -> dict[str, Array]:
+    listed = ~nodes.is_leaf
+    listed[nodes.roots] = True  # A tree that is one leaf still needs a split, with both edges on that leaf.
+    split_row = np.cumsum(listed) - 1
+    row = np.where(nodes.is_leaf, np.cumsum(nodes.is_leaf) - 1, split_row)
+    set_ends = np.flatnonzero(np.diff(nodes.member_node, append=-1)) + 1
+    table = {
+        "tree_roots": split_row[nodes.roots],
+        "nodes_modes": (nodes.mode * ~nodes.is_leaf)[listed],
+        "nodes_featureids": nodes.feature[listed],
+        "nodes_splits": nodes.threshold[listed],
+        "nodes_missing_value_tracks_true": nodes.missing_true[listed].astype(np.int8),
+        "nodes_hitrates": np.ones(np.count_nonzero(listed)),
+        "membership_values": np.insert(nodes.member_value, set_ends, np.nan),
+    }
+    for side, child in (("true", nodes.true[listed]), ("false", nodes.false[listed])):
+        table[f"nodes_{side}nodeids"], table[f"nodes_{side}leafs"] = row[child], nodes.is_leaf[child]
+    return table
 
 
 def read_tabled(operator: Operator) -> TabledTrees:
@@ -126,7 +115,6 @@ def read_tabled(operator: Operator) -> TabledTrees:
         transform=_TRANSFORMS.get(attributes.integer("post_transform", 0), "unknown"),
         averages=averages(_AGGREGATES.get(attributes.integer("aggregate_function", 1), "unknown")),
         slot=slot,
-        stubs=stubs,
     )
 
 

@@ -1,14 +1,23 @@
 """Stored nodes as the strict trees of an `Ensemble`, and edits of those trees as changes to stored nodes."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Indices, Link, Split
+from converters.ensemble import Ensemble, Indices, Link, Split
 from converters.errors import BadModel, UnsupportedModel
-from converters.onnx.stored import Change, Pruning, StoredTrees, follow
+from converters.onnx.stored import Change, Nodes, StoredTrees, follow
 from converters.onnx.wire import Array, Mode
-from converters.structure import MAX_DEPTH, corrupt, keep_nodes, offsets_of, order_nodes
+from converters.structure import (
+    MAX_DEPTH,
+    corrupt,
+    keep_nodes,
+    offsets_of,
+    order_nodes,
+    round_thresholds,
+    spans,
+)
 
 # By mode. Where a mode is the negation of its split, the true edge is the right child.
 _SPLITS = np.array(
@@ -22,8 +31,6 @@ class Shape:
     stored: StoredTrees
     trees: Ensemble  # with no leaf values yet
     position: Indices  # (nodes,) where each node is stored; for a chain, its first link
-    links: Array  # (later links,) positions of the equality tests that were folded into an earlier one
-    heads: Array  # (later links,) that earlier one
 
     def node_of(self, positions: Indices) -> Indices:
         """Return the node stored at each position, or -1 where it is unreachable."""
@@ -33,38 +40,75 @@ class Shape:
         node[self.position] = np.arange(len(self.position))
         return node[positions]
 
-    def change(self, edit: Ensemble, nodes: slice | Indices, roots: Indices, alive: Flags | None) -> Change:
-        """Return the thresholds and pruning that our trees have in `edit`.
+    def change(self, trees: Ensemble, columns: Indices, afresh: bool) -> tuple[Change, Indices]:
+        """Return the change that makes our nodes those of `trees`, and where each of those is then stored.
 
-        `nodes` and `roots` are ours in its numbering, and `alive` marks the reachable ones if it prunes.
+        `columns` holds their feature for each of ours. Unless written `afresh`, only thresholds may differ.
         """
-        stored, wanted = self.stored, edit.threshold[nodes]
-        moved = np.flatnonzero((wanted != self.trees.threshold) & self.trees.has_threshold)
-        threshold = None
-        if len(moved):
-            threshold = stored.threshold.copy()
-            threshold[self.position[moved]] = wanted[moved]
-        if alive is None or alive[nodes].all():
-            return Change(threshold)
+        stored = self.stored
+        if afresh:
+            own = replace(trees, feature=_own_features(trees, columns))
+            modes = np.flatnonzero(np.bincount(stored.mode)).tolist()
+            nodes, position = lay_out(own, stored.threshold.dtype.type, modes)
+            return Change(nodes=nodes), position
+        moved = np.flatnonzero((trees.threshold != self.trees.threshold) & trees.has_threshold)
+        if not len(moved):
+            return Change(), self.position
+        threshold = stored.threshold.copy()
+        threshold[self.position[moved]] = trees.threshold[moved]
+        return Change(threshold), self.position
 
-        kept = np.zeros(len(stored.mode), bool)
-        kept[self.position] = alive[nodes]
-        kept[self.links] = kept[self.heads]
-        shift = np.arange(edit.n_nodes, dtype=np.int32)[nodes] - np.arange(len(wanted), dtype=np.int32)
-        left, right = edit.left[nodes] - shift, edit.right[nodes] - shift
-        rewired = ((left != self.trees.left) | (right != self.trees.right)) & ~self.trees.is_leaf
-        at, left, right = self.position[rewired], self.position[left[rewired]], self.position[right[rewired]]
-        negates = _NEGATES[stored.mode[at]]
-        true, false = stored.true.copy(), stored.false.copy()
-        true[at] = np.where(negates, right, left)
-        true[self.links] = true[self.heads]
-        # A chain is left by the false edge of its last link.
-        last = np.arange(len(kept), dtype=np.int32)
-        ends = ~np.isin(stored.false[self.links], self.links)
-        last[self.heads[ends]] = self.links[ends]
-        false[last[at]] = np.where(negates, left, right)
-        new_roots = self.position[np.subtract(roots, shift[self.trees.roots])]
-        return Change(threshold, pruning=Pruning(kept, new_roots, true, false))
+
+def lay_out(e: Ensemble, precision: type[np.floating], modes: Collection[int] = ()) -> tuple[Nodes, Indices]:
+    """Return stored nodes for trees with no unreachable ones, and the position of each tree node among them.
+
+    Tests of one kind are all written alike, in the way of a file that has these `modes`.
+    """
+    n_members = np.diff(e.category_offsets)
+    has_equalities = Mode.BRANCH_EQ in modes or Mode.BRANCH_NEQ in modes
+    is_set = (n_members > has_equalities) & (Mode.BRANCH_MEMBER in modes)
+    n_links = n_members * ~is_set  # Any other set is a chain of equality tests that share a true child.
+    first = offsets_of(np.maximum(n_links, 1))
+    node = np.repeat(np.arange(e.n_nodes, dtype=np.int32), np.diff(first))
+
+    at_most = Mode.BRANCH_GT if Mode.BRANCH_GT in modes and Mode.BRANCH_LEQ not in modes else Mode.BRANCH_LEQ
+    below = Mode.BRANCH_GTE if Mode.BRANCH_GTE in modes and Mode.BRANCH_LT not in modes else Mode.BRANCH_LT
+    mode = np.array([Mode.LEAF, at_most, below, Mode.BRANCH_EQ, Mode.BRANCH_EQ], np.uint8)[e.split]
+    threshold = round_thresholds(e.threshold, e.split, precision)
+    is_empty = (mode == Mode.BRANCH_EQ.value) & (n_members == 0)  # Only NaN can go left.
+    mode[is_set], mode[is_empty], threshold[is_empty] = Mode.BRANCH_MEMBER, below, -np.inf
+
+    negates, in_set = _NEGATES[mode], np.repeat(is_set, n_members)
+    threshold, links = threshold[node].astype(precision), spans(first[:-1], n_links)
+    threshold[links] = e.categories[~in_set]
+    right, left = e.steps.T
+    false = first[np.where(negates, left, right)][node]
+    inner_links = links[links + 1 < first[node[links] + 1]]
+    false[inner_links] = inner_links + 1
+    nodes = Nodes(
+        offsets=first[e.offsets],
+        roots=first[e.roots],
+        mode=mode[node],
+        feature=e.feature[node],
+        threshold=threshold,
+        true=first[np.where(negates, right, left)][node],
+        false=false,
+        missing_true=(e.missing_left ^ negates)[node],
+        member_node=np.repeat(first[:-1], n_members * is_set),
+        member_value=e.categories[in_set],
+    )
+    return nodes, first[:-1]
+
+
+def _own_features(trees: Ensemble, columns: Indices) -> Indices:
+    """Of a column that the operator is given twice, every node reads the first copy, and none stands out."""
+    shared, first = np.unique(columns, return_index=True)
+    own = np.full(trees.n_features, -1, np.int32)
+    own[shared] = first
+    feature: Indices = own[trees.feature] * ~trees.is_leaf
+    if feature.min() < 0:
+        raise ValueError("an edit must split on features that its trees can read")
+    return feature
 
 
 def read_shape(stored: StoredTrees) -> Shape:
@@ -106,7 +150,7 @@ def read_shape(stored: StoredTrees) -> Shape:
     trees = keep_nodes(trees, position)
     if len(links):
         _check_path_lengths(trees, 1 + np.bincount(heads, minlength=n_nodes)[position])
-    return Shape(s, trees, position, links, heads)
+    return Shape(s, trees, position)
 
 
 def _check_path_lengths(trees: Ensemble, n_tests: Array) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from converters.ensemble import Flags, Floats, Indices
 from converters.errors import UnsupportedModel
-from converters.onnx.attributes import Attributes
+from converters.onnx.attributes import Attributes, new_list
 from converters.onnx.graph import Operator
 from converters.onnx.wire import Array, Mode
 from converters.structure import corrupt
@@ -25,29 +25,10 @@ class Weights:
     value: Array
 
 
-@dataclass(frozen=True)
-class Pruning:
-    kept: Flags  # (nodes,)
-    roots: Indices
-    true: Indices
-    false: Indices
-
-
-@dataclass(frozen=True)
-class Change:
-    """New contents, numbered as before pruning. None leaves that part of the file alone."""
-
-    threshold: Array | None = None
-    weights: Weights | None = None  # the old entries in their order, then any new ones
-    base: Floats | None = None
-    pruning: Pruning | None = None
-
-
 @dataclass(frozen=True, eq=False)
-class StoredTrees(ABC):
-    """Nodes as the file has them, tree by tree. Children are positions in these (nodes,) arrays."""
+class Nodes:
+    """Nodes as a file has them, tree by tree. Children are positions in these (nodes,) arrays."""
 
-    operator: Operator
     offsets: Indices  # (trees + 1,)
     roots: Indices
     mode: Array
@@ -58,11 +39,6 @@ class StoredTrees(ABC):
     missing_true: Flags
     member_node: Indices  # (set members,) the membership test that each belongs to
     member_value: Floats
-    weights: Weights
-    base: Floats  # may be empty
-    n_outputs: int
-    transform: str
-    averages: bool
 
     @property
     def n_trees(self) -> int:
@@ -76,15 +52,44 @@ class StoredTrees(ABC):
     def tree(self) -> Indices:
         return np.repeat(np.arange(self.n_trees, dtype=np.int32), np.diff(self.offsets))
 
+
+@dataclass(frozen=True)
+class Change:
+    """New contents. None leaves that part of the file alone."""
+
+    threshold: Array | None = None  # of the stored nodes
+    nodes: Nodes | None = None  # in place of them all, which takes new weights too
+    weights: Weights | None = None
+    base: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTrees(Nodes, ABC):
+    operator: Operator
+    weights: Weights
+    base: Floats  # may be empty
+    n_outputs: int
+    transform: str
+    averages: bool
+
+    @property
+    def numbers_its_leaves(self) -> bool:
+        node = self.weights.node
+        return np.array_equal(self.weights.value, node - self.offsets[self.tree[node]])
+
     @abstractmethod
     def write(self, change: Change) -> Rewrites:
         """Encode the attributes that the change touches."""
 
     def _encode(self, values: dict[str, Array]) -> Rewrites:
-        """Encode those of `values` that the operator has: an optional list stays absent."""
-        stored = self.operator.attributes
-        present = [name for name in values if name in stored and stored[name].value.size]
-        return {name: stored[name].encode(values[name]) for name in present}
+        """Encode `values`. An optional list that the operator lacks is added only if it says something."""
+        stored, rewrites = self.operator.attributes, {}
+        for name, value in values.items():
+            if name in stored and stored[name].value.size:
+                rewrites[name] = stored[name].encode(value)
+            elif value.any() and "hitrates" not in name:
+                rewrites[name] = new_list(name, value)
+        return rewrites
 
 
 def check_lengths(attributes: Attributes, length: int, required: list[str], optional: list[str]) -> None:

@@ -1,15 +1,11 @@
 """Write an `Ensemble` as a new Treelite checkpoint."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from converters.ensemble import Ensemble, Floats, Indices, Link, Split
-from converters.errors import UnsupportedModel
-from converters.structure import check_size, round_thresholds
-from converters.treelite.checkpoint import CLASSES_KEY, Comparison, Header, NodeType, TaskType, encode
-from converters.treelite.writer import assemble
+from converters.ensemble import Ensemble, Floats, Link
+from converters.structure import check_size
+from converters.treelite.checkpoint import CLASSES_KEY, Header, TaskType, encode
+from converters.treelite.writer import assemble, describe_tests
 
 _VERSION = (4, 0, 0)  # Treelite warns about a file from a later version than its own.
 _POSTPROCESSORS = {
@@ -48,8 +44,9 @@ def export(e: Ensemble, classes: tuple[int | str, ...], precision: type[np.float
         base_scores=base,
         attributes={} if classes == tuple(range(len(classes))) else {CLASSES_KEY: classes},
     )
-    tests, n_categories = _tests(e, precision)
-    return encode(assemble(header, e, tests, np.zeros(e.n_nodes, np.bool_), stored, width > 1, n_categories))
+    return encode(
+        assemble(header, e, describe_tests(e, precision, np.zeros(e.n_nodes, np.bool_)), stored, width > 1)
+    )
 
 
 def _class_shares(e: Ensemble) -> tuple[Floats, Floats]:
@@ -63,31 +60,3 @@ def _class_shares(e: Ensemble) -> tuple[Floats, Floats]:
         check_size(n_nodes=e.n_nodes, width=e.n_outputs)
         shares = shares * (e.first_output[e.tree, None] == np.arange(e.n_outputs))
     return shares, e.base
-
-
-def _tests(e: Ensemble, precision: type[np.floating]) -> tuple[dict[str, NDArray[Any]], Indices]:
-    """Return the fields that describe tests, and the (nodes,) lengths of their category lists."""
-    n_members = np.diff(e.category_offsets)
-    is_equality = (e.split == Split.MEMBER.value) & (n_members == 1)
-    is_categorical = (e.split >= Split.MEMBER.value) & ~is_equality
-    codes = e.categories[np.repeat(is_categorical, n_members)]
-    largest = min(2 ** (np.finfo(precision).nmant + 1), 2**32 - 1)
-    if np.any((codes < 0) | (codes > largest) | (codes != np.floor(codes))):
-        raise UnsupportedModel(
-            "A split tests for a set of values that Treelite cannot hold: its categories are whole numbers "
-            f"from 0 to {largest:,}. Keep the model as ONNX."
-        )
-    threshold = round_thresholds(e.threshold, e.split, precision)
-    threshold[is_equality] = e.categories[e.category_offsets[:-1][is_equality]]
-    comparisons = [e.split == Split.AT_MOST.value, e.split == Split.BELOW.value, is_equality]
-    return {
-        "node_type": np.select(
-            [e.is_leaf, is_categorical], [NodeType.LEAF, NodeType.CATEGORICAL], NodeType.NUMERICAL
-        ),
-        "split_index": np.where(e.is_leaf, -1, e.feature),
-        "default_left": e.missing_left,
-        "threshold": threshold,
-        "cmp": np.select(comparisons, [Comparison.LE, Comparison.LT, Comparison.EQ], Comparison.NONE),
-        "category_list_right_child": np.zeros(e.n_nodes, np.uint8),
-        "category_list": codes,
-    }, n_members * is_categorical

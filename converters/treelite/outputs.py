@@ -29,7 +29,8 @@ class Outputs:
     fold: Literal["second", "difference"] | None
     is_raw: bool  # a classifier whose runtime returns margins
     alpha: float  # the sigmoid's steepness
-    scale: Floats  # (trees,) averaging, steepness and the sign that folding gives to a scalar leaf
+    gain: Floats  # (trees,) steepness, and the sign that folding gives to a scalar leaf
+    n_averaged: Floats  # (trees,) what averaging divides each by
     first_output: Indices  # (trees,)
 
     def folded(self, stored: Floats) -> Floats:
@@ -38,12 +39,12 @@ class Outputs:
             return stored
         return stored[:, 1:] if self.fold == "second" else stored[:, 1:] - stored[:, :1]
 
-    def unfolded(self, scores: Floats, stored: Floats) -> Floats:
-        """Invert `folded`, for (n, width) `scores` that replace (n, stored width) `stored`."""
-        if self.fold is None or stored.shape[1] == 1:
+    def unfolded(self, scores: Floats, width: int, total: Floats) -> Floats:
+        """Invert `folded`, to (n, stored `width`). Two probabilities add up to (n,) `total`."""
+        if self.fold is None or width == 1:
             return scores
         if self.fold == "second":
-            return np.hstack([stored.sum(axis=1, keepdims=True) - scores, scores])
+            return np.hstack([total[:, None] - scores, scores])
         return np.hstack([-scores / 2, scores / 2])  # Keeping one old margin would keep a trace.
 
     def scores(self, margins: Floats) -> Floats:
@@ -63,18 +64,20 @@ def read_outputs(header: Header) -> Outputs:
         raise corrupt("its sigmoid_alpha is not a positive number")
 
     first_output = np.maximum(header.class_id, 0).astype(np.int32)
-    scale = np.full(len(first_output), alpha)
+    gain, n_averaged = np.full(len(first_output), alpha), np.ones(len(first_output))
     if header.average_tree_output:
         n_trees = np.bincount(first_output, minlength=n_classes // width)
         if not n_trees.all():
             raise corrupt("it averages over a class that has no trees")
-        scale /= n_trees[first_output]
+        n_averaged *= n_trees[first_output]
     if n_classes != 2:
-        return Outputs(link, None, is_raw, alpha, scale, first_output)
+        return Outputs(link, None, is_raw, alpha, gain, n_averaged, first_output)
     if link is Link.PROBABILITY:
-        return Outputs(link, "second", is_raw, alpha, scale, first_output)
+        return Outputs(link, "second", is_raw, alpha, gain, n_averaged, first_output)
     sign = np.where(header.class_id == 0, -1.0, 1.0)
-    return Outputs(Link.LOGISTIC, "difference", is_raw, alpha, sign * scale, np.zeros_like(first_output))
+    return Outputs(
+        Link.LOGISTIC, "difference", is_raw, alpha, sign * gain, n_averaged, np.zeros_like(first_output)
+    )
 
 
 def _check_task(header: Header) -> None:

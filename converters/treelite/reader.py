@@ -60,7 +60,7 @@ def read_ensemble(checkpoint: Checkpoint) -> Reading:
         missing_left=(fields["default_left"].astype(np.bool_) ^ swapped) & ~is_leaf,
         category_offsets=category_offsets,
         categories=categories,
-        value=outputs.folded(stored) * np.repeat(outputs.scale, sizes)[:, None],
+        value=outputs.folded(stored) / np.repeat(outputs.n_averaged / outputs.gain, sizes)[:, None],
         base=outputs.scores(header.base_scores[None])[0],
         link=outputs.link,
         n_features=header.num_feature,
@@ -160,7 +160,8 @@ def _check_shares(reading: Reading) -> None:
         first_leaves = offsets_of(np.add.reduceat(e.is_leaf, e.offsets[:-1]))[:-1]
         base = reading.checkpoint.header.base_scores.sum()
         extremes = (extreme.reduceat(totals, first_leaves) for extreme in (np.minimum, np.maximum))
-        is_sound &= all(abs(base + total @ outputs.scale - 1) <= _SHARE_TOLERANCE for total in extremes)
+        scale = outputs.gain / outputs.n_averaged
+        is_sound &= all(abs(base + total @ scale - 1) <= _SHARE_TOLERANCE for total in extremes)
     if not is_sound:
         raise UnsupportedModel(
             "The checkpoint is a classifier with no postprocessor, yet its leaves are not class "

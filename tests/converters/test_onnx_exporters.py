@@ -26,6 +26,7 @@ from converters import routing
 from converters.ensemble import Link, Split
 from converters.errors import FutureOnnxError, RuntimeMismatch, UnsupportedModel
 from converters.onnx import read
+from converters.restructure import tidy
 from tests.converters.onnx_graphs import random_edit, run
 from tests.zoo import make_rows, names, specimen, train
 
@@ -151,7 +152,8 @@ def test_leaf_and_path_outputs_follow_an_edit():
     (e,) = model.ensembles
     edit = random_edit(e, np.random.default_rng(1))
     _, _, paths, leaves = run(model.patch([edit]), X)
-    expected = routing.route(edit, X.astype(float)).T - e.offsets[:-1]
+    written = tidy(edit)
+    expected = routing.route(written, X.astype(float)).T - written.offsets[:-1]
     assert np.array_equal(leaves, expected)
     assert all(path[leaf] == "1" for path, leaf in zip(paths.ravel(), expected.ravel(), strict=True))
 

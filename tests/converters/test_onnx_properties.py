@@ -8,6 +8,7 @@ from converters import routing
 from converters.onnx import read
 from converters.onnx.attributes import Attributes
 from converters.onnx.wire import Mode
+from tests.converters.branches import random_graft
 from tests.converters.onnx_graphs import (
     DOUBLE,
     FLOAT,
@@ -103,7 +104,8 @@ def test_scores_match_onnxruntime_before_and_after_an_edit(kind):
         model, rows = read(proto), hard_rows(rng, dtype)
         features = model.features(list(rows.T))
         edit = random_edit(model.ensembles[0], rng)
-        for ensemble, data in ((model.ensembles[0], model.data), (edit, model.patch([edit]))):
+        for ensemble in (model.ensembles[0], edit, random_graft(edit, rng)):
+            data = model.patch([ensemble])
             expected = run(data, rows, dtype)[-1]
             np.testing.assert_allclose(
                 routing.predict(ensemble, features), expected, atol=1e-5, err_msg=f"{seed}"

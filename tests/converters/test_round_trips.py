@@ -7,6 +7,8 @@ import pytest
 
 from converters import load
 from converters.routing import score
+from converters.structure import offsets_of
+from tests.converters.branches import random_graft
 from tests.zoo import names, specimen
 
 pytestmark = pytest.mark.parametrize("name", names())
@@ -26,6 +28,19 @@ def pruned(e, rng):
     is_cut = ~e.is_leaf & ((rng.random(e.n_nodes) < 0.2) | (np.arange(e.n_nodes) == e.roots[0]))
     stand_in = np.append(np.where(is_cut, heir, np.arange(e.n_nodes)), -1).astype(np.int32)
     return replace(e, roots=stand_in[e.roots], left=stand_in[e.left], right=stand_in[e.right])
+
+
+def regrown(e, rng):
+    """Replace some subtrees by random ones, turn some missing values round, and thin the category sets."""
+    dropped = rng.random(len(e.categories)) < 0.3
+    owners = np.repeat(np.arange(e.n_nodes), np.diff(e.category_offsets))
+    e = replace(
+        e,
+        missing_left=e.missing_left ^ (~e.is_leaf & (rng.random(e.n_nodes) < 0.2)),
+        categories=e.categories[~dropped],
+        category_offsets=offsets_of(np.bincount(owners[~dropped], minlength=e.n_nodes)),
+    )
+    return random_graft(e, rng)
 
 
 def check_round_trip(s, edit):
@@ -56,3 +71,9 @@ def test_thresholds_and_leaves(name):
 def test_pruning(name):
     s = specimen(name)
     assert len(check_round_trip(s, pruned).data) < len(s.data)
+
+
+def test_new_subtrees(name):
+    for e in check_round_trip(specimen(name), regrown).ensembles:
+        splits = np.flatnonzero(~e.is_leaf)
+        assert np.array_equal(e.left[splits], splits + 1)
