@@ -1,11 +1,15 @@
 """`future-onnx inspect`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from future_onnx.cli import options
 from future_onnx.cli.display import abridge, show_json, show_notices, show_table
+
+if TYPE_CHECKING:
+    from future_onnx.evidence.history import Entry
 
 
 @click.command("inspect")
@@ -37,12 +41,15 @@ def command(model: Path, as_json: bool) -> None:
         ("Not editable", f"{found.n_category_tests:,} category tests" * bool(found.n_category_tests)),
         *(("Fitted data", fitted) for fitted in found.fitted_data),
         ("Requests", f"{len(found.history.requests):,}"),
-        *(
-            (f"  {entry.id or '(no id)'}", f"{entry.rows:,} rows, superseded {entry.previous_sha256[:12]}")
-            for entry in found.history.requests
-        ),
+        *((f"  {entry.id or '(no id)'}", _describe(entry)) for entry in found.history.requests),
+        ("Leaks", "yes: it points at the people it forgot" * found.leaks),
         ("Drift", f"{found.history.drift:.3f}" * bool(found.history.requests)),
         ("SHA-256", found.sha256),
     ]
     show_table([fact for fact in facts if fact[1]])
     show_notices(found.notices)
+
+
+def _describe(entry: "Entry") -> str:
+    how = f"{entry.method} {entry.method_version} ({entry.technique})" if entry.method else "future-onnx 0.1"
+    return f"{entry.rows:,} rows, by {how}, superseded {entry.previous_sha256[:12]}"

@@ -4,7 +4,7 @@ from future_onnx.evidence.assessment import assess
 from future_onnx.evidence.edits import Edits, count_edits, explain_technique
 from future_onnx.evidence.findings import Check, Evidence, Verdict
 from future_onnx.evidence.gates import Gates
-from future_onnx.evidence.history import History
+from future_onnx.evidence.history import History, leak_notices
 from future_onnx.evidence.report import Report, build_report, check_report_path
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "check_report_path",
     "count_edits",
     "explain_technique",
+    "leak_notices",
 ]

@@ -13,16 +13,26 @@ from converters.errors import BadModel, UnsupportedModel
 from converters.model import Model
 from future_onnx.errors import BadUsage
 from future_onnx.evidence.findings import Check
+from future_onnx.evidence.forests import is_forest
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.predictions import Scored
 from future_onnx.evidence.statistics import Z
-from future_onnx.unlearn.options import Knowledge
+from future_onnx.unlearn.options import Knowledge, Technique
 
-VERSION = 1
+VERSION = 2
+METHOD_VERSION = 2  # Raise it when holders of files need to know that the methods have changed.
 MOST_REQUESTS = 1000
 LONGEST_ID = 128
 _DRIFT_ROWS = 500
 _FEWEST_TO_JUDGE = 100  # retained rows
+_MOST_NOISE = 0.5  # of the drift budget that regrowth can take, so that it alone never spends it
+_UNSAID_IN_VERSION_1 = {"method": None, "method_version": 1, "technique": None}
+_LEAK = (
+    "This forest was edited by future-onnx 0.1, so the file points at the people it forgot: anyone who holds "
+    "it may be able to tell who they are, and some of their values. Further requests do not mend that. "
+    "Retrain without them, or apply all the requests again to the original model with this release, under "
+    "a new output name. Then retire every copy of the edited file."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,9 @@ class Entry:
     knowledge: Knowledge
     drift: float
     previous_sha256: str
+    method: str | None  # None where 0.1 wrote the entry
+    method_version: int
+    technique: Technique | None
 
 
 @dataclass(frozen=True)
@@ -55,14 +68,15 @@ class History:
                     f"The model's history is of version {stored['version']}, and this release reads version "
                     f"{VERSION}. Upgrade future-onnx."
                 )
-            return cls(tuple(map(_entry, stored["requests"])))
+            unsaid = _UNSAID_IN_VERSION_1 if stored["version"] == 1 else {}
+            return cls(tuple(_entry(entry | unsaid) for entry in stored["requests"]))
         except (ValueError, TypeError, KeyError, RecursionError):
             raise BadModel(
                 "The model's history of requests is damaged. Restore the file, or retrain."
             ) from None
 
     def dumps(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))
+        return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"), ensure_ascii=False)
 
     @property
     def rows(self) -> int:
@@ -70,8 +84,17 @@ class History:
 
     @property
     def drift(self) -> float:
-        """Separate requests move predictions independently, so their squares add."""
-        return math.hypot(*(entry.drift for entry in self.requests))
+        return math.hypot(self._error, self._noise)
+
+    @property
+    def _error(self) -> float:
+        """Approximate edits move predictions independently, so their squares add."""
+        return math.hypot(*(entry.drift for entry in self.requests if entry.technique != "regrow"))
+
+    @property
+    def _noise(self) -> float:
+        """Regrowth moves predictions as retraining does, which does not pile up."""
+        return max((entry.drift for entry in self.requests if entry.technique == "regrow"), default=0.0)
 
     def has(self, request_id: str | None) -> bool:
         """Return whether this request was already applied."""
@@ -98,27 +121,23 @@ class History:
         n_retained: int,
         knowledge: Knowledge,
         anchors: Floats,
+        method: str,
+        technique: Technique,
     ) -> "History":
         """Return the history with one more request, whose drift is measured on (rows, features) `anchors`."""
         if self.has(request_id):
             raise BadUsage("This request id has already been applied to the model.")
         drift = float(f"{_drift(model, edited, anchors):.2g}")
-        entry = Entry(request_id, n_rows, n_retained, knowledge, drift, model.sha256)
+        entry = Entry(
+            request_id, n_rows, n_retained, knowledge, drift, model.sha256, method, METHOD_VERSION, technique
+        )
         return History((*self.requests, entry))
 
     def check(self, gates: Gates) -> list[Check]:
         """Gate what all the requests together have spent."""
         if not self.requests:
             return []
-        *earlier, latest = self.requests
-        # The latest request is stopped only by drift that is surely there. The rest counts against the next.
-        n_rows = min(latest.retained, _DRIFT_ROWS)
-        sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
-        is_over = math.hypot(History(tuple(earlier)).drift, sure) > gates.max_drift
-        finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {gates.max_drift:g}."
-        if self.drift > gates.max_drift and not is_over:
-            finding += " This request's share is too rough to stop it, but will stop the next."
-        checks = [_spent("drift", is_over, finding, self.drift, gates.max_drift)]
+        latest, checks = self.requests[-1], [self._check_drift(gates.max_drift)]
         if latest.knowledge == "all":
             share, limit = self.rows / max(1, self.rows + latest.retained), gates.max_forgotten_share
             finding = (
@@ -131,6 +150,31 @@ class History:
                 Check("requests", "failed", "budget_spent", finding, len(self.requests), MOST_REQUESTS)
             )
         return checks
+
+    def _check_drift(self, limit: float) -> Check:
+        *earlier, latest = self.requests
+        noise = min(self._noise, _MOST_NOISE * limit)
+        if latest.technique == "regrow":
+            spent = self._error
+        else:
+            # A request is stopped only by drift that is surely there. The rest counts against the next.
+            n_rows = min(latest.retained, _DRIFT_ROWS)
+            sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
+            spent = math.hypot(History(tuple(earlier))._error, sure, noise)
+        finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {limit:g}."
+        if spent <= limit < self.drift:
+            finding += (
+                " This request's share is too rough to stop it, but will stop the next."
+                if latest.technique != "regrow" and math.hypot(self._error, noise) > limit
+                else " The excess comes of regrowth, which moves predictions as retraining would."
+            )
+        return _spent("drift", spent > limit, finding, self.drift, limit)
+
+
+def leak_notices(model: Model) -> tuple[str, ...]:
+    """Warn of a forest that 0.1 edited. Its entries do not name their method, so each is suspect."""
+    is_old = any(entry.method_version == 1 for entry in History.parse(model.history).requests)
+    return (_LEAK,) if is_old and any(map(is_forest, model.ensembles)) else ()
 
 
 def _drift(model: Model, edited: Sequence[Ensemble], anchors: Floats) -> float:
@@ -156,8 +200,10 @@ def _spent(gate: str, is_over: bool, finding: str, value: float, limit: float) -
 
 def _entry(stored: dict[str, Any]) -> Entry:
     entry = Entry(**stored)
+    json.dumps(stored, ensure_ascii=False).encode()  # Half of a surrogate pair could not be written back.
     is_sound = (
-        isinstance(entry.id, str | None)
+        all(isinstance(text, str | None) for text in (entry.id, entry.method, entry.technique))
+        and type(entry.method_version) is int
         and isinstance(entry.previous_sha256, str)
         and entry.knowledge in ("all", "sample", "none")
         and all(type(count) is int and 0 <= count < 2**63 for count in (entry.rows, entry.retained))

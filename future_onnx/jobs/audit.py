@@ -11,7 +11,14 @@ from converters.load import ModelSource
 from converters.model import Model
 from future_onnx.deploy import open_model
 from future_onnx.errors import BadUsage
-from future_onnx.evidence import Evidence, History, Report, assess, build_report, check_report_path
+from future_onnx.evidence import (
+    Evidence,
+    Report,
+    assess,
+    build_report,
+    check_report_path,
+    leak_notices,
+)
 from future_onnx.evidence.edits import count_edits, have_same_shape
 from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.output import check_distinct, check_output, write_file
@@ -65,12 +72,12 @@ def audit(
         before = open_model(original)[0]
         after = _open_comparable(candidate, before, "candidate")
         reference = None if retrained is None else _open_comparable(retrained, before, "retrained")
-        History.parse(after.history)  # refuses an unreadable one before the work
+        leak = leak_notices(after)  # also refuses an unreadable history before the work
         request = read_request(before, **tables, options=settings.tables, seed=seed)
         rows = request.forget, request.retain, request.holdout
         evidence = assess(before, after, *rows, retrained=reference, gates=settings.gates, seed=seed)
 
-    pair = before.ensembles, after.ensembles
+    pair, notices = (before.ensembles, after.ensembles), (*leak, *request.notices)
     record = build_report(
         "audit",
         evidence,
@@ -80,11 +87,11 @@ def audit(
         settings={"seed": seed, "strict": strict, "allow_misfit": settings.tables.allow_misfit},
         edits=count_edits(*pair) if have_same_shape(*pair) else None,
         retrained=reference,
-        notices=[f"Columns: {request.binding}", *request.notices],
+        notices=[f"Columns: {request.binding}", *notices],
     )
     if report is not None:
         write_file(Path(report), record.render(report), force)
-    return AuditResult(evidence, record, request.binding, request.notices, evidence.exit_code(strict))
+    return AuditResult(evidence, record, request.binding, notices, evidence.exit_code(strict))
 
 
 def _open_comparable(source: ModelSource, original: Model, role: str) -> Model:

@@ -12,11 +12,13 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from converters.ensemble import Flags
+from converters.errors import FutureOnnxError
 from converters.kernels import n_threads
+from future_onnx.deploy import locate
 from future_onnx.deploy.executors import LocalProcesses, dask_cluster
 from future_onnx.deploy.manifest import Member, read_manifest
 from future_onnx.errors import BadData, BadUsage, ClusterError, describe
-from future_onnx.evidence import History
+from future_onnx.evidence import History, leak_notices
 from future_onnx.jobs.forget_result import Status
 from future_onnx.jobs.publish import forget_and_publish
 from future_onnx.jobs.settings import Settings, check_count
@@ -153,13 +155,13 @@ def _apply(member: Member, **shared: Any) -> ModelOutcome:
     try:
         published = forget_and_publish(member.path, **member.arguments | shared)
     except NoIdMatches:
-        return ModelOutcome(member.name, "not_in_model")
+        return ModelOutcome(member.name, "not_in_model", notices=_leak_notices(member))
     except Exception as error:
         return _failure(member, error)
     result = published.result
     output, report = (str(path) if path else None for path in (published.output, published.report))
     if not result.findings:
-        return ModelOutcome(member.name, result.status, output=output)
+        return ModelOutcome(member.name, result.status, output=output, notices=result.notices)
     evidence = result.evidence
     return ModelOutcome(
         member.name, result.status, evidence.rows["forget"], evidence.verdict, output, report,
@@ -171,3 +173,11 @@ def _apply(member: Member, **shared: Any) -> ModelOutcome:
 def _failure(member: Member, error: Exception) -> ModelOutcome:
     code, message = describe(error)
     return ModelOutcome(member.name, "error", code=code, message=message)
+
+
+def _leak_notices(member: Member) -> tuple[str, ...]:
+    """Return what `forget` would have said of the file, where it gave no result."""
+    try:
+        return leak_notices(locate(member.path).model)
+    except FutureOnnxError:
+        return ()

@@ -79,6 +79,7 @@ def forget(
                 history = history.after(
                     original, edited, request_id=request_id, knowledge=knowledge, anchors=anchors,
                     n_rows=request.forget.n_total, n_retained=request.retain.n_total if request.retain else 0,
+                    method=settings.options.method, technique=weakest.technique,
                 )  # fmt: skip
                 patched = original.patch(edited, history.dumps())
         with stage("validate"):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from converters.model import Model
 from future_onnx.deploy import Deployment
 from future_onnx.errors import BadUsage, GateFailed
-from future_onnx.evidence import Edits, Evidence, History, Report, build_report
+from future_onnx.evidence import Edits, Evidence, History, Report, build_report, leak_notices
 from future_onnx.jobs.settings import Settings
 from future_onnx.jobs.stages import Stage
 from future_onnx.output import write_file
@@ -102,12 +102,12 @@ class ForgetResult:
 
     @property
     def notices(self) -> tuple[str, ...]:
+        leak, deployed = leak_notices(self.original), self.deployment.notices if self.deployment else ()
         if not self.findings:
-            return ()
-        deployed = self.deployment.notices if self.deployment else ()
+            return (*leak, *deployed)
         rows = self.findings.evidence.rows
         is_stale = History.parse(self.original.history).is_outgrown_by(rows["forget"] + rows["retained"])
-        return (*self.original.notices, *self.findings.table_notices, *[_STALE] * is_stale, *deployed)
+        return (*leak, *self.original.notices, *self.findings.table_notices, *[_STALE] * is_stale, *deployed)
 
     def save(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Path:
         """Write the model atomically, by default beside its source and in the same layout. Return where."""

@@ -11,7 +11,7 @@ from converters.errors import FutureOnnxError
 from converters.kernels import in_background
 from converters.model import Model, Task
 from future_onnx.deploy import open_model
-from future_onnx.evidence import History
+from future_onnx.evidence import History, leak_notices
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 
@@ -46,6 +46,7 @@ class Inspection:
     n_category_tests: int  # stay as they are, unless their branch is deleted
     fitted_data: tuple[str, ...]  # other things learnt from rows, which may describe a person
     notices: tuple[str, ...]
+    leaks: bool  # a forest that 0.1 edited, which points at the people it forgot
     history: History
     sha256: str
 
@@ -59,7 +60,7 @@ def inspect(model: ModelSource) -> Inspection:
     loaded, _ = open_model(model)
     in_background(lambda: loaded.sha256)
     _rehearse(loaded)
-    ensembles = loaded.ensembles
+    ensembles, leak = loaded.ensembles, leak_notices(loaded)
     n_nodes = sum(e.n_nodes for e in ensembles)
     n_thresholds = sum(int(e.has_threshold.sum()) for e in ensembles)
     n_leaves = sum(int(e.is_leaf.sum()) for e in ensembles)
@@ -78,7 +79,8 @@ def inspect(model: ModelSource) -> Inspection:
         n_leaves=n_leaves,
         n_category_tests=n_nodes - n_thresholds - n_leaves,
         fitted_data=loaded.fitted_data,
-        notices=loaded.notices,
+        notices=(*leak, *loaded.notices),
+        leaks=bool(leak),
         history=History.parse(loaded.history),
         sha256=loaded.sha256,
     )

@@ -13,7 +13,13 @@ from future_onnx.evidence.history import LONGEST_ID, MOST_REQUESTS, Entry
 from tests.evidence.trials import trial
 
 VERSION_1 = (Path(__file__).parent / "version1" / "history.json").read_text().strip()
-ENTRY = Entry("DSR-1", rows=10, retained=990, knowledge="all", drift=0.03, previous_sha256="0" * 64)
+VERSION_2 = (Path(__file__).parent / "version2" / "history.json").read_text().strip()
+HOW = {"method": "calibrated", "technique": "leaves"}
+ENTRY = Entry(
+    "DSR-1", rows=10, retained=990, knowledge="all", drift=0.03, previous_sha256="0" * 64, method_version=2,
+    **HOW,
+)  # fmt: skip
+REGROWN = replace(ENTRY, rows=1, technique="regrow")
 
 
 def failed(*entries, **limits):
@@ -28,12 +34,19 @@ def test_a_version_1_history_still_opens_and_loses_nothing():
     assert not history.has("DSR-204")
     assert not history.has(None)
     assert History.parse(history.dumps()) == history
+    unsaid = {"method": None, "method_version": 1, "technique": None}
+    migrated = [entry | unsaid for entry in json.loads(VERSION_1)["requests"]]
+    assert json.loads(history.dumps()) == {"version": 2, "requests": migrated}
+
+
+def test_a_version_2_history_is_written_as_it_was_read():
+    assert History.parse(VERSION_2).dumps() == VERSION_2
 
 
 def test_a_request_records_its_source_and_its_drift():
     case = trial()
     model, rows = case.original, case.retain[0][:400]
-    facts = {"n_rows": 200, "n_retained": 800, "knowledge": "all", "anchors": rows}
+    facts = {"n_rows": 200, "n_retained": 800, "knowledge": "all", "anchors": rows, **HOW}
     history = History().after(model, case.retrained.ensembles, request_id="é" * LONGEST_ID, **facts)
     before, after = (m.predict(list(rows.T)).scores[:, 1] for m in (model, case.retrained))
 
@@ -68,11 +81,28 @@ def test_drift_just_over_the_budget_may_be_chance():
     assert failed(replace(ENTRY, drift=0.23)) == ["drift"]
 
 
+def test_only_the_largest_drift_of_regrowth_counts():
+    entries = ENTRY, *[REGROWN] * 100, replace(REGROWN, drift=0.04)
+    assert History(entries).drift == pytest.approx(0.05)
+    assert failed(*entries, ENTRY) == []
+    nearly_spent = replace(ENTRY, drift=0.19)
+    assert failed(nearly_spent, ENTRY) == []
+    assert failed(nearly_spent, replace(REGROWN, drift=0.08), ENTRY) == ["drift"]
+
+
+def test_regrowth_alone_fails_no_request():
+    unstable = replace(REGROWN, drift=0.3)
+    assert failed(unstable) == failed(unstable, unstable) == failed(unstable, ENTRY) == []
+    assert failed(replace(ENTRY, drift=0.19), unstable) == []
+    assert failed(replace(ENTRY, drift=0.21), REGROWN) == ["drift"]
+    assert "comes of regrowth" in History((unstable,)).check(Gates())[0].explanation
+
+
 def test_a_class_that_is_forgotten_whole_hands_on_its_probability_without_drift():
     case = trial("multiclass", "class")
     (ensemble,) = case.original.ensembles
     without_class = replace(ensemble, base=ensemble.base - [0, 50, 0])
-    facts = {"request_id": None, "n_rows": 300, "n_retained": 700, "knowledge": "all"}
+    facts = {"request_id": None, "n_rows": 300, "n_retained": 700, "knowledge": "all", **HOW}
     history = History().after(case.original, [without_class], anchors=case.retain[0], **facts)
     assert history.drift == pytest.approx(0, abs=1e-6)
 
@@ -90,8 +120,8 @@ def test_the_history_cannot_grow_without_end():
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(UnsupportedModel, match=r"version 2.*Upgrade"):
-        History.parse('{"version": 2, "anything": []}')
+    with pytest.raises(UnsupportedModel, match=r"version 3.*Upgrade"):
+        History.parse('{"version": 3, "anything": []}')
 
 
 @pytest.mark.parametrize(
@@ -104,8 +134,11 @@ def test_a_later_version_is_refused():
         '{"version": 1, "requests": [3]}',
         VERSION_1.replace('"rows":240', '"rows":-1'),
         VERSION_1.replace('"drift":0.04', '"drift":NaN'),
+        VERSION_1.replace('"version":1', '"version":2'),
+        VERSION_2.replace('"method_version":2', '"method_version":"2"'),
+        VERSION_1.replace("DSR-2041", r"\ud800"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_history_is_refused(text):
     with pytest.raises(BadModel, match="damaged"):
@@ -120,13 +153,13 @@ def test_requests_chain_and_a_retry_changes_nothing(run, samples, name):
     first, second, retried = (f"{stem}-{name}" for stem in ("first", "second", "retried"))
 
     assert run("forget", samples / name, "--forget=week1.csv", "--request-id=A", "-o", first).exit_code == 0
-    assert run("forget", first, "--forget=week2.csv", "--request-id=B", "-o", second).exit_code == 0
+    assert run("forget", first, "--forget=week2.csv", "--request-id=é", "-o", second).exit_code == 0
     retry = run("forget", second, "--forget=week1.csv", "--request-id=A", "-o", retried, "--json")
 
     assert json.loads(retry.stdout)["status"] == "already_applied"
     assert Path(retried).read_bytes() == Path(second).read_bytes()
     chain = [(e.id, e.rows, e.previous_sha256) for e in History.parse(load(second).history).requests]
-    assert chain == [("A", 40, load(samples / name).sha256), ("B", 40, load(first).sha256)]
+    assert chain == [("A", 40, load(samples / name).sha256), ("é", 40, load(first).sha256)]
     assert load(first).sha256[:12] in run("inspect", second).stdout
 
 
@@ -146,7 +179,7 @@ def test_a_spent_budget_says_to_retrain_and_writes_no_model(run, samples, tables
 
 def test_forget_leaves_a_later_history_alone(run, samples, tables):
     model = load(samples / "model.onnx")
-    Path("later.onnx").write_bytes(model.patch(model.ensembles, '{"version":2}'))
+    Path("later.onnx").write_bytes(model.patch(model.ensembles, '{"version":3}'))
     result = run("forget", "later.onnx", *tables)
     assert (result.exit_code, len(list(Path().iterdir()))) == (2, 1)
     assert "Upgrade" in result.stderr
