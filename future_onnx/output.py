@@ -1,13 +1,59 @@
-"""Writing results whole or not at all."""
+"""Writing results whole or not at all, and for no more readers than their sources have."""
 
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from future_onnx.errors import OutputError
+
+_ACL = "system.posix_acl_access"
+
+
+@dataclass(frozen=True)
+class Access:
+    """Who may use a file or a folder. A snapshot, since a source may be gone by the time of writing."""
+
+    mode: int
+    group: int
+    acl: bytes | None  # With one, the group's bits are only a ceiling on its entries.
+
+    def rights(self, shift: int, to_folder: bool) -> int:
+        """Return the most that the group (`shift` 3) or others (0) may do with a successor."""
+        bits, is_folder = self.mode >> shift & 7, stat.S_ISDIR(self.mode)
+        if not bits & (stat.S_IXOTH if is_folder else stat.S_IROTH):
+            return 0
+        return bits if is_folder == to_folder else 7
+
+
+def access_to(*paths: Path) -> tuple[Access, ...]:
+    """Return the access to each of `paths` that exists."""
+    found = []
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            found.append(Access(status.st_mode, status.st_gid, _acl_of(path)))
+    return tuple(found)
+
+
+def restrict(draft: Path, limits: Sequence[Access]) -> None:
+    """Take from everyone but the owner whatever one of `limits` denies them."""
+    mode, is_folder = stat.S_IMODE(draft.stat().st_mode), draft.is_dir()
+    for limit in limits:
+        if limit.acl or limit.rights(3, is_folder) != limit.rights(0, is_folder):
+            _adopt_readers(draft, limit)
+    (own,) = access_to(draft)
+    for limit in limits:
+        group, others = limit.rights(3, is_folder), limit.rights(0, is_folder)
+        if (own.group, own.acl) != (limit.group, limit.acl):  # The same bits would stand for other people.
+            group = others = 0 if limit.acl else group & others
+        mode &= ~0o077 | group << 3 | others
+    if mode != stat.S_IMODE(own.mode):  # Some file systems refuse every chmod.
+        draft.chmod(mode)
 
 
 def check_output(path: Path, force: bool = False) -> None:
@@ -25,14 +71,14 @@ def check_distinct(path: Path, *others: object) -> None:
             raise OutputError(f"{path} is another file of this same run. Name a new path.")
 
 
-def write_file(path: Path, data: bytes, force: bool = False) -> None:
-    """Write `data` to `path` atomically."""
-    with staged(path, force) as draft:
+def write_file(path: Path, data: bytes, force: bool = False, limits: Sequence[Access] = ()) -> None:
+    """Write `data` to `path` atomically, for no more readers than `limits` allow."""
+    with staged(path, force, limits) as draft:
         draft.write_bytes(data)
 
 
 @contextmanager
-def staged(path: Path, force: bool = False) -> Iterator[Path]:
+def staged(path: Path, force: bool = False, limits: Sequence[Access] = ()) -> Iterator[Path]:
     """Yield a hidden place to build a file or a folder, which becomes `path` only if the block succeeds."""
     with _explained(path), _staging_folder(path) as folder:
         draft = Path(folder, "draft")
@@ -42,9 +88,29 @@ def staged(path: Path, force: bool = False) -> Iterator[Path]:
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
         _check_vacant(path, force)
-        if path.exists():  # A private file stays private.
-            shutil.copymode(path, draft)
+        if replaced := access_to(path):
+            draft.chmod(stat.S_IMODE(replaced[0].mode))
+        restrict(draft, (*replaced, *limits))
         draft.replace(path)
+
+
+def _acl_of(path: Path) -> bytes | None:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(path, _ACL)
+    return None
+
+
+def _adopt_readers(draft: Path, source: Access) -> None:
+    """Try for the source's group and ACL, so that whoever served it can serve its successor."""
+    with suppress(OSError):
+        if sys.platform != "win32":
+            os.chown(draft, -1, source.group)
+        if sys.platform == "linux":
+            if source.acl:
+                os.setxattr(draft, _ACL, source.acl)
+            else:
+                os.removexattr(draft, _ACL)
 
 
 def _check_vacant(path: Path, force: bool) -> None:
@@ -56,6 +122,7 @@ def _check_vacant(path: Path, force: bool) -> None:
 
 def _staging_folder(path: Path) -> TemporaryDirectory[str]:
     # Beside the destination, since a rename is atomic only within one file system.
+    # Only its owner may enter it, so a draft is private whatever its own mode.
     return TemporaryDirectory(prefix=".future-onnx-", dir=path.parent)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from converters.errors import BadModel
 from future_onnx.deploy.deployment import Deployment
 from future_onnx.deploy.mlflow import MlflowFolder
 from future_onnx.deploy.triton import TritonFolder, versions_in
+from future_onnx.output import access_to
 
 if TYPE_CHECKING:
     from converters.load import ModelSource
@@ -23,7 +25,9 @@ def open_model(source: ModelSource | Deployment) -> tuple[Model, Deployment | No
     """Load a model from a file, a folder or memory, and say where on disk it came from."""
     if isinstance(source, str | os.PathLike):
         source = locate(Path(source))
-    return (source.model, source) if isinstance(source, Deployment) else (load(source), None)
+    if not isinstance(source, Deployment):
+        return load(source), None
+    return source.model, replace(source, access=access_to(*source.guards, *source.model.external_files))
 
 
 def locate(path: Path) -> Deployment:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from converters import load
 from converters.errors import BadModel
 from converters.model import Model
-from future_onnx.output import check_output, write_file
+from future_onnx.output import Access, check_output, write_file
 
 if TYPE_CHECKING:
     from future_onnx.tables import Rows
@@ -24,6 +24,7 @@ class Deployment:
     root: Path  # the file, or the folder that a successor stands in for
     model_file: Path
     notices: tuple[str, ...] = field(default=(), kw_only=True)
+    access: tuple[Access, ...] = field(default=(), kw_only=True)  # to the model, when it was opened
 
     @cached_property
     def model(self) -> Model:
@@ -32,6 +33,11 @@ class Deployment:
     @property
     def is_file(self) -> bool:
         return self.root == self.model_file
+
+    @property
+    def guards(self) -> list[Path]:
+        """The folders of the layout that a reader must pass, then the model file."""
+        return [*(p for p in self.model_file.parents[::-1] if p.is_relative_to(self.root)), self.model_file]
 
     def default_output(self) -> Path:
         return self.root.with_name(successor_name(self.root.stem) + self.root.suffix)
@@ -50,7 +56,7 @@ class Deployment:
 
     def write(self, output: Path, model: Model, force: bool) -> None:
         """Write `model` to `output` atomically, in the same layout."""
-        write_file(output, model.data, force)
+        write_file(output, model.data, force, self.access)
 
 
 def successor_name(name: str) -> str:

@@ -1,7 +1,7 @@
 """MLflow model folders of the onnx flavor, read and written without the mlflow package."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from converters.errors import BadModel, UnsupportedModel
 from converters.model import Model
 from future_onnx.deploy.deployment import Deployment, member, successor_name
-from future_onnx.output import staged
+from future_onnx.output import access_to, restrict, staged
 
 if TYPE_CHECKING:
     from future_onnx.tables import Rows
@@ -17,11 +17,19 @@ if TYPE_CHECKING:
 _EXAMPLE = "saved_input_example_info"
 _OLD_IDENTITY = ("artifact_path", "model_id", "run_id")  # A registry would follow these to the old model.
 _OLD_RECORDS = ("MLmodel", "metadata/MLmodel", "registered_model_meta")
+_ENVIRONMENT = ("conda.yaml", "python_env.yaml", "requirements.txt", "constraints.txt")
+_FLAVOR_KEYS = {  # Others, such as `code` and `artifacts`, lead to files that are left out.
+    "onnx": ("data", "onnx_version", "providers", "onnx_session_options"),
+    "python_function": ("data", "loader_module", "env", "python_version"),
+}
 
 
 @dataclass(frozen=True)
 class MlflowFolder(Deployment):
-    """Its successor is a new folder, with the same signature and environment."""
+    """Its successor is a new folder, with the same signature and environment.
+
+    Any other file or flavor may be the old model in another form, so only what is known is carried over.
+    """
 
     description: dict[str, Any]  # the MLmodel file
     example_files: tuple[Path, ...]  # the input example, then its copy in the form of a request
@@ -34,8 +42,8 @@ class MlflowFolder(Deployment):
         file = folder / "MLmodel"
         try:
             description = yaml.safe_load(file.read_bytes())
-            flavors, example = dict(description["flavors"]), dict(description.get(_EXAMPLE) or {})
-            onnx = dict(flavors.get("onnx", {}))
+            flavors = {name: dict(keys or {}) for name, keys in dict(description["flavors"]).items()}
+            onnx, example = flavors.get("onnx"), dict(description.get(_EXAMPLE) or {})
         except (yaml.YAMLError, LookupError, TypeError, ValueError):
             raise BadModel(f"{file} cannot be read as an MLflow model. Download it again.") from None
         if not onnx:
@@ -43,8 +51,12 @@ class MlflowFolder(Deployment):
         names = filter(None, map(example.get, ("artifact_path", "serving_input_path")))
         examples = tuple(member(folder, name, file) for name in names)
         model_file = member(folder, onnx.get("data"), file)
-        carried = _but(folder.rglob("*"), [model_file, *(folder / name for name in _OLD_RECORDS)])
-        return cls(folder, model_file, description, examples, carried)
+        environment = (place / name for place in (folder, folder / "metadata") for name in _ENVIRONMENT)
+        carried = _but([*environment, *examples], [model_file])
+        others = _but(folder.rglob("*"), [model_file, *carried, *(folder / name for name in _OLD_RECORDS)])
+        kept = _onnx_flavors(flavors)
+        notices = _left_out([name for name in flavors if name not in kept], len(others))
+        return cls(folder, model_file, description | {"flavors": kept}, examples, carried, notices=notices)
 
     def default_output(self) -> Path:
         folder = self.root if self.root.name not in ("", "..") else self.root.resolve()
@@ -53,14 +65,16 @@ class MlflowFolder(Deployment):
     def without(self, forgotten: "Rows") -> Self:
         from future_onnx.deploy.input_example import may_hold
 
-        carried = _but(self.carried, forgotten.model.external_files)  # The new model holds its own tensors.
         if not self.example_files or not may_hold(self.example_files[0], forgotten):
-            return replace(self, carried=carried)
+            return self
         return replace(
             self,
-            carried=_but(carried, self.example_files),
+            carried=_but(self.carried, self.example_files),
             description={key: value for key, value in self.description.items() if key != _EXAMPLE},
-            notices=("The stored input example is left out, since it may hold a forgotten row.",),
+            notices=(
+                *self.notices,
+                "The stored input example is left out, since it may hold a forgotten row.",
+            ),
         )
 
     def write(self, output: Path, model: Model, force: bool) -> None:
@@ -68,7 +82,7 @@ class MlflowFolder(Deployment):
 
         description = {key: value for key, value in self.description.items() if key not in _OLD_IDENTITY}
         description["model_uuid"] = model.sha256[:32]
-        with staged(output) as draft:
+        with staged(output, limits=self.access) as draft:
             copies = {file: draft / file.relative_to(self.root) for file in (*self.carried, self.model_file)}
             for copy in copies.values():
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -77,6 +91,32 @@ class MlflowFolder(Deployment):
             copies[self.model_file].write_bytes(model.data)
             description["model_size_bytes"] = sum(copy.stat().st_size for copy in copies.values())
             (draft / "MLmodel").write_text(yaml.safe_dump(description), "utf-8")
+            for path in draft.rglob("*"):
+                source = self.root / path.relative_to(draft)
+                restrict(path, self.access if source == self.model_file else access_to(source))
+
+
+def _onnx_flavors(flavors: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return the flavors that load the ONNX file and nothing else."""
+    function = flavors.get("python_function", {})
+    loads_it = (function.get("loader_module"), function.get("data")) == (
+        "mlflow.onnx",
+        flavors["onnx"]["data"],
+    )
+    return {
+        name: {key: value for key, value in flavors[name].items() if key in _FLAVOR_KEYS[name]}
+        for name in ("onnx", *["python_function"] * loads_it)
+    }
+
+
+def _left_out(flavors: list[str], n_files: int) -> tuple[str, ...]:
+    """Files are counted and not named, since this goes into reports, and one may be named after a person."""
+    parts = [f"the {name} flavor" for name in flavors]
+    if n_files:
+        parts.append(
+            f"{n_files:,} file{'s' * (n_files > 1)} besides the model, environment and input example"
+        )
+    return (f"Left out of the new folder, as they may hold the old model: {', '.join(parts)}.",) * bool(parts)
 
 
 def _but(paths: Iterable[Path], left_out: Iterable[Path]) -> tuple[Path, ...]:

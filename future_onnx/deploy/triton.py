@@ -8,7 +8,7 @@ from typing import Self
 from converters.errors import BadModel
 from converters.model import Model
 from future_onnx.deploy.deployment import Deployment, member
-from future_onnx.output import staged
+from future_onnx.output import restrict, staged
 
 # The native files are listed so that reading them can say how to convert them.
 _DEFAULT_NAMES = ("model.onnx", "checkpoint.tl", "xgboost.json", "xgboost.ubj", "xgboost.model", "model.txt")
@@ -47,12 +47,18 @@ class TritonFolder(Deployment):
             notices.append("The version_policy in config.pbtxt names specific versions. Add the new one.")
         return cls(version, model_file, notices=tuple(notices))
 
+    @property
+    def guards(self) -> list[Path]:
+        return [self.root.parent, *super().guards]
+
     def default_output(self) -> Path:
         return self.root.with_name(str(int(self.root.name) + 1))
 
     def write(self, output: Path, model: Model, force: bool) -> None:
         # Nothing else is carried over: caches and external data beside the model were made from the old one.
-        with staged(output) as draft:
+        with staged(output, limits=self.access) as draft:
             file = self.model_file_in(draft)
             file.parent.mkdir(parents=True)
             file.write_bytes(model.data)
+            for path in draft.rglob("*"):
+                restrict(path, self.access)

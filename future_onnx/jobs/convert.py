@@ -13,7 +13,7 @@ from converters.kernels import thread_limit
 from future_onnx.deploy import locate
 from future_onnx.errors import BadUsage
 from future_onnx.jobs.settings import check_count
-from future_onnx.output import write_file
+from future_onnx.output import Access, access_to, write_file
 
 if TYPE_CHECKING:
     from converters.load import ModelSource
@@ -25,10 +25,11 @@ class Conversion:
 
     format: Target
     data: bytes = field(repr=False)
+    access: tuple[Access, ...] = field(default=(), repr=False, compare=False)  # to the source on disk
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the file atomically, and return where."""
-        write_file(Path(path), self.data, force)
+        write_file(Path(path), self.data, force, self.access)
         return Path(path)
 
 
@@ -37,7 +38,9 @@ def convert(model: ModelSource, to: Target, *, threads: int | None = None) -> Co
     check_count("threads", threads)
     if to not in ("onnx", "treelite"):
         raise BadUsage("to must be onnx or treelite.")
+    guards = []
     if isinstance(model, str | os.PathLike):
-        model = locate(Path(model)).model_file
+        deployment = locate(Path(model))
+        model, guards = deployment.model_file, deployment.guards
     with thread_limit(threads):
-        return Conversion(to, convert_file(model, to))
+        return Conversion(to, convert_file(model, to), access_to(*guards))

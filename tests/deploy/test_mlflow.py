@@ -125,3 +125,52 @@ def test_other_folders_are_refused(description, code):
     Path("churn").mkdir()
     Path("churn/MLmodel").write_text(description)
     assert error_code(f"forget churn {ROWS}") == code
+
+
+def add_flavors(**flavors):
+    description = yaml.safe_load(Path("churn/MLmodel").read_text())
+    description["flavors"] |= flavors
+    Path("churn/MLmodel").write_text(yaml.safe_dump(description))
+
+
+def test_the_old_model_stays_behind_in_every_form(mlflow):
+    Path("scorer.py").write_text("OLD = 'the old model as code'")
+    mlflow.onnx.save_model(
+        onnx.load("model.onnx"), "churn", code_paths=["scorer.py"], pip_requirements=["onnxruntime"]
+    )
+    known = {path for path in contents("churn") if path.parts[0] != "code"}
+    add_flavors(sklearn={"pickled_model": "model.pkl"})
+    for name in ("model.pkl", "metadata/backup", "extra/.hidden.txt"):
+        Path("churn", name).parent.mkdir(exist_ok=True)
+        Path("churn", name).write_bytes(Path("model.onnx").read_bytes())
+
+    (notice,) = run_json(f"forget churn {ROWS}")["notices"]
+    assert "the sklearn flavor, 4 files" in notice
+    assert contents("churn.unlearned").keys() == known
+    served = mlflow.pyfunc.load_model("churn.unlearned")
+    assert served.metadata.flavors.keys() == {"onnx", "python_function"}
+    assert served.predict(features("retain.csv", 2).to_numpy("float32"))
+    assert mlflow.onnx.load_model("churn.unlearned") == onnx.load("churn.unlearned/model.onnx")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        {"loader_module": "mlflow.sklearn", "data": "model.onnx"},
+        {"loader_module": "mlflow.onnx", "data": "old"},
+    ],
+)
+def test_a_python_function_that_loads_something_else_is_left_out(mlflow, function):
+    save(mlflow)
+    add_flavors(python_function=function)
+    assert "the python_function flavor" in run_json(f"forget churn {ROWS}")["notices"][0]
+    assert mlflow.models.Model.load("churn.unlearned").flavors.keys() == {"onnx"}
+
+
+def test_a_retry_that_copies_its_input_leaves_the_old_model_behind_too(mlflow):
+    save(mlflow)
+    assert run_json(f"forget churn {ROWS} --request-id T-1")["notices"] == []
+    Path("churn.unlearned/model.pkl").write_text("the old model")
+    retry = run_json(f"forget churn.unlearned {ROWS} --request-id T-1 -o copy")
+    assert (retry["status"], contents("copy").keys()) == ("already_applied", contents("churn").keys())
+    assert "1 file" in retry["notices"][0]

@@ -43,8 +43,8 @@ def test_a_fleet_tells_of_models_that_it_does_not_edit(old, samples, monkeypatch
     monkeypatch.setattr("future_onnx.jobs.fleet.LocalProcesses", ThreadPoolExecutor)
     Path("ids.txt").write_text("nobody\n")
     Path("fleet.toml").write_text(
-        f"forget_ids = 'ids.txt'\n[[model]]\npath = 'old.onnx'\noutput = 'new.onnx'\ndata = '{samples}/train.csv'\n"
-        "id_column = 'customer_id'\n"
+        "forget_ids = 'ids.txt'\n[[model]]\npath = 'old.onnx'\noutput = 'new.onnx'\n"
+        f"data = '{samples}/train.csv'\nid_column = 'customer_id'\n"
     )
     for request_id, status in ("DSR-2042", "not_in_model"), ("DSR-2041", "already_applied"):
         (model,) = future_onnx.fleet("fleet.toml", request_id=request_id, allow_unmatched=True).models
