@@ -105,7 +105,7 @@ gates = together(
     click.option("--gates", type=PATH, metavar="FILE", help="TOML file of limits. Flags override it."),
     _limit("--max-utility-loss", "Fall in holdout AUC, accuracy or R2.", "0.03 of AUC, else 0.05"),
     _limit("--max-changed-decisions", "Share of other rows whose decision changes.", "0.2"),
-    _limit("--max-membership", "Distance of the membership test's AUC from 0.5.", "0.1"),
+    _limit("--max-membership", "Distance of the membership and path AUCs from 0.5.", "0.1"),
     _limit("--max-drift", "Movement of predictions, over all requests.", "0.2"),
     _limit("--max-forgotten-share", "Share of training rows forgotten, over all requests.", "0.5"),
     _limit("--cutoff", "Probability above which the second of two classes is decided.", "0.5"),

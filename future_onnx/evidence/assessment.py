@@ -20,6 +20,7 @@ from future_onnx.evidence.findings import (
     Fit,
     Membership,
     Others,
+    Paths,
     Reference,
     Verdict,
 )
@@ -27,6 +28,7 @@ from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
 from future_onnx.evidence.likeness import has_like_features, whole_classes
 from future_onnx.evidence.membership import check_membership, explained, match, measure_membership
+from future_onnx.evidence.paths import check_paths, measure_paths
 from future_onnx.evidence.predictions import Scored, by_runtime
 from future_onnx.evidence.reference import check_reference, measure_reference
 from future_onnx.evidence.utility import check_decisions, check_utility, measure_others
@@ -39,10 +41,11 @@ _AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either si
 
 _NO_HOLDOUT = "Utility and membership were not tested, since that needs rows the model never saw (--holdout)."
 _NO_RETRAINED = "Closeness to a retrained model, since none was given (audit --retrained)."
+_NO_PATHS = "Whether the file points at the forget rows, which takes enough of them, and a holdout like them."
 _WHOLE_CLASS = "Utility on a class that the request seems to remove whole, which retraining loses too."
 _EACH_TARGET = "Each target alone. Figures are means over the targets, with errors in standard deviations."
 _NEVER_TESTED = (
-    "Stronger attacks, such as shadow models or reading the trees. A pass speaks for this test alone.",
+    "Stronger attacks, such as shadow models or combining clues. A pass speaks for these tests alone.",
     "The risk to any one person. Every figure is an average over a group of rows.",
     "Whether the forget rows were really in the training data, and the holdout rows really were not.",
     "Earlier requests, and copies of the original model in registries, caches and backups.",
@@ -55,6 +58,7 @@ class _Findings:
     others: Others | None
     checks: list[Check | None]
     membership: Membership | None = None
+    paths: Paths | None = None
     retrained: Reference | None = None
     not_tested: list[str] = field(default_factory=list)
 
@@ -96,6 +100,7 @@ def assess(
         forget=found.forget,
         others=found.others,
         membership=found.membership,
+        paths=found.paths,
         retrained=found.retrained,
         warnings=tuple(_warnings(found)),
         not_tested=(*not_tested, *_NEVER_TESTED),
@@ -163,9 +168,15 @@ def _audit(
     else:
         forgotten = explained("unlike_holdout")
 
-    checks = [forgotten, check_utility(others, gates), check_decisions(others, gates)]
+    is_comparable = alike and membership and forgotten.reason != "unlike_holdout"
+    paths = measure_paths(candidate, columns, rows, matching) if is_comparable else None
+    unmarked = check_paths(paths, gates.max_membership)
+
+    checks = [forgotten, unmarked, check_utility(others, gates), check_decisions(others, gates)]
     not_tested = [_NO_RETRAINED] * (retrained is None) + [_WHOLE_CLASS] * bool(len(gone))
-    return _Findings(_fit(rows.where(matching.is_forget)), others, checks, membership, reference, not_tested)
+    not_tested += [_NO_PATHS] * (unmarked is None)
+    fit = _fit(rows.where(matching.is_forget))
+    return _Findings(fit, others, checks, membership, paths, reference, not_tested)
 
 
 def _fit(forget: Scored) -> Fit | None:

@@ -12,6 +12,22 @@ Metric = Literal["auc", "accuracy", "r2"]
 SMALLEST_GROUP = 10  # statistics on fewer rows would describe individuals, and are withheld
 METRIC_NAMES = {"auc": "AUC", "accuracy": "Accuracy", "r2": "R2"}
 BASIS_NAMES = {"holdout": "holdout rows", "retained": "retained rows", "anchors": "made-up anchor rows"}
+CLUE_NAMES = {
+    "depth": "the depth of their paths",
+    "lone_thresholds": "thresholds that occur once",
+    "huge_thresholds": "huge thresholds",
+    "dead_branches": "branches that no value can reach",
+    "on_thresholds": "values that sit on a threshold",
+    "near_thresholds": "values that hug a threshold",
+    "mixed_leaves": "leaves that are not whole numbers",
+    "odd_leaves": "leaves that are not simple fractions",
+    "lone_leaves": "leaves whose value occurs once",
+    "equal_twins": "leaves that equal their sibling",
+    "twin_contrast": "leaves that favour them more than their sibling does",
+    "votes_for": "the number of trees that favour them",
+    "vote_spread": "the spread of the trees' votes",
+    "vote_skew": "the skew of the trees' votes",
+}
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,15 @@ class Membership:
 
 
 @dataclass(frozen=True)
+class Paths:
+    """How well the look of their paths in the candidate file tells forget rows from holdout rows."""
+
+    clue: str  # the strongest
+    auc: Estimate  # of that clue, in whichever direction works; the interval allows for the choice
+    clues: dict[str, float]  # the AUC of each; above 0.5, forget rows have more of it
+
+
+@dataclass(frozen=True)
 class Reference:
     """Root mean square distances from a retrained model's predictions."""
 
@@ -105,6 +130,7 @@ class Evidence:
     forget: Fit | None
     others: Others | None
     membership: Membership | None
+    paths: Paths | None
     retrained: Reference | None
     warnings: tuple[str, ...]
     not_tested: tuple[str, ...]
@@ -136,6 +162,8 @@ class Evidence:
         if test := self.membership:
             lines.append(("Membership AUC (0.5 is chance)", str(test.before.auc), str(test.after.auc)))
             lines.append(("Membership AUC given both files", "", str(test.exposure)))
+        if self.paths:
+            lines.append(("Path AUC, reading the file", "", str(self.paths.auc)))
         if reference := self.retrained:
             for rows, before, after in (
                 ("forget", reference.forget_before, reference.forget_after),

@@ -18,7 +18,7 @@ class Gates:
 
     max_utility_loss: float | None = None  # fall in holdout AUC, accuracy or R2; None for its default
     max_changed_decisions: float = 0.2  # share of holdout rows, or else of retained rows
-    max_membership: float = 0.1  # distance of the membership test's AUC from 0.5
+    max_membership: float = 0.1  # distance from 0.5 of the membership test's AUC, and the path test's
     max_drift: float = 0.2  # over all requests in the model's history
     max_forgotten_share: float = 0.5  # of the training rows, over all requests
     cutoff: float = 0.5  # with two classes, a probability above this decides for the second

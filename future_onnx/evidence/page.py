@@ -7,7 +7,7 @@ import jinja2
 
 from future_onnx.evidence import plots
 from future_onnx.evidence.edits import explain_technique
-from future_onnx.evidence.findings import BASIS_NAMES, METRIC_NAMES, readable
+from future_onnx.evidence.findings import BASIS_NAMES, CLUE_NAMES, METRIC_NAMES, readable
 
 
 def render_page(document: Mapping[str, Any]) -> str:
@@ -25,4 +25,6 @@ def render_page(document: Mapping[str, Any]) -> str:
     environment.filters["readable"] = readable
     environment.filters["explained"] = explain_technique
     template = environment.get_template("report.html.j2")
-    return template.render(document, plots=plots, basis_names=BASIS_NAMES, metric_names=METRIC_NAMES)
+    return template.render(
+        document, plots=plots, basis_names=BASIS_NAMES, metric_names=METRIC_NAMES, clue_names=CLUE_NAMES
+    )

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Flags, Floats
 
 LEVEL = 0.05  # the most often that a sound model fails by the luck of which rows were drawn
-TEST_LEVEL = LEVEL / 4  # shared by utility, changed decisions, membership AUC and the distribution test
+# Membership AUC, the distribution test and the path test take a share each. Utility and changed decisions
+# fail on one side of their intervals only, so together they take the fourth.
+TEST_LEVEL = LEVEL / 4
 Z = NormalDist().inv_cdf(1 - TEST_LEVEL / 2)
 
 Strata = NDArray[np.intp]
@@ -80,6 +82,16 @@ class Matching:
         variance = sum(np.square(self.weights[rows]).sum() * ranks[rows].var(ddof=1) for rows in self.members)
         auc = Estimate.around(0.5 + (self.weights * (ranks - 0.5)).sum(), variance)
         return Estimate(auc.value, max(0.0, auc.low), min(1.0, auc.high))
+
+    def margin(self, level: float) -> float:
+        """Return how far from 0.5 chance takes an AUC no more often than `level`, whatever the values.
+
+        Ties would narrow it, but a few rare values are then too far from normal to trust.
+        """
+        variance = sum(
+            np.square(self.weights[rows]).sum() * (1 + 1 / len(rows)) / 12 for rows in self.members
+        )
+        return NormalDist().inv_cdf(1 - level / 2) * math.sqrt(variance)
 
     def gap(self, values: Floats) -> tuple[float, float]:
         """Return the Kolmogorov-Smirnov distance between the groups, and its p-value.

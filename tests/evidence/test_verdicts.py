@@ -35,7 +35,7 @@ def test_a_retrain_passes_and_the_untouched_model_fails(task):
     passed, failed = case.assess(case.retrained), case.assess(case.original)
     assert (passed.verdict, passed.exit_code(strict=True)) == ("passed", 0)
     assert outcome(failed) == ("failed", "still_remembered")
-    assert (failed.failed_gates, failed.exit_code()) == (("membership",), 1)
+    assert (failed.failed_gates, failed.exit_code()) == (("membership", "paths"), 1)
     assert "Retrain" in failed.summary
 
 

@@ -62,15 +62,23 @@ def make_trial(task="binary", request=200, seed=0, format="treelite"):
 trial = cache(make_trial)
 
 
-def main(n_trials=200):
+def main(n_trials=100):
     requests = [(task, n_rows) for task in TRAINER_OF for n_rows in (30, 200, 400)]
     for task, request in [*requests, ("binary", "backdoor"), ("multiclass", "class")]:
-        retrained, untouched = Counter(), Counter()
+        retrained, untouched, paths = Counter(), Counter(), Counter()
         for seed in range(n_trials):
             case = make_trial(task, request, seed)
-            retrained[case.assess(case.retrained).verdict] += 1
+            evidence = case.assess(case.retrained)
+            retrained[evidence.verdict] += 1
+            if evidence.paths:
+                paths.update(
+                    tested=1,
+                    significant=evidence.paths.auc.low > 0.5,
+                    failed="paths" in evidence.failed_gates,
+                )
             untouched[case.assess(case.original).verdict] += 1
-        print(f"{task:11}{request:>9}  retrained {dict(retrained)}  untouched {dict(untouched)}", flush=True)
+        print(f"{task:11}{request:>9}  retrained {dict(retrained)}  untouched {dict(untouched)}")
+        print(f"{'':22}path test on the retrains {dict(paths)}", flush=True)
 
 
 if __name__ == "__main__":
