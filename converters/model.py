@@ -95,3 +95,15 @@ class Model(ABC):
     @abstractmethod
     def reload(self, patched: bytes) -> "Model":
         """Read afresh the bytes that `patch` gave."""
+
+    def own_categories(self, forgotten: Columns, retained: Columns) -> int:
+        """Count the categories in the file's encoders that a forgotten row has and no retained row does."""
+        return 0
+
+    def without_categories(self, forgotten: Columns, retained: Columns) -> "Model":
+        """Return the model without those categories, or itself if it has none.
+
+        Retained rows score as before, though their `features` may change. The categories become unknown ones,
+        which an encoder may reject. Raise UnsupportedModel if one cannot be removed.
+        """
+        return self

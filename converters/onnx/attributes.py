@@ -36,7 +36,10 @@ class Attribute:
         message = AttributeProto.FromString(self.shell)
         if message.type == AttributeProto.TENSOR:
             message.t.dims[:] = value.shape
-            message.t.raw_data = value.astype(self.value.dtype.newbyteorder("<")).tobytes()
+            if self.value.dtype == object:
+                message.t.string_data[:] = value.tolist()
+            else:
+                message.t.raw_data = value.astype(self.value.dtype.newbyteorder("<")).tobytes()
             return bytes(message.SerializeToString())
         name = AttributeProto(name=self.name).SerializeToString()
         rest = self.shell.removeprefix(name)

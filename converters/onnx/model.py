@@ -7,7 +7,7 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats
 from converters.model import Columns, Model, Prediction
-from converters.onnx import agreement
+from converters.onnx import agreement, categories
 from converters.onnx.disclosure import HISTORY_KEY, fitted_data, notices
 from converters.onnx.graph import CLASSIFIER, Graph
 from converters.onnx.inputs import split_columns
@@ -130,6 +130,12 @@ class OnnxModel(Model):
             entry = next((entry for entry in model.metadata_props if entry.key == HISTORY_KEY), None)
             (entry or model.metadata_props.add(key=HISTORY_KEY)).value = history
         return bytes(model.SerializeToString())
+
+    def own_categories(self, forgotten: Columns, retained: Columns) -> int:
+        return categories.count_own(self._graph, self._layout.features, forgotten, retained)
+
+    def without_categories(self, forgotten: Columns, retained: Columns) -> Model:
+        return categories.remove_own(self, self._graph, self._layout.features, forgotten, retained, OnnxModel)
 
     def _run(self, tensors: Sequence[str], columns: Columns) -> dict[str, Array]:
         return self._whole.run(tensors, split_columns(self._layout.features.ports, columns))
