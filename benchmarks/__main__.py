@@ -10,6 +10,7 @@ from benchmarks.workspace import Workspace
 BENCHMARKS = {
     "quality": "forgetting on the paper's grid, against retraining and the libraries' own refits",
     "ablation": "what each stage of the default method contributes",
+    "leaks": "what someone who holds the edited file can read from it",
     "requests": "a year of weekly requests",
     "speed": "time and memory, against retraining",
 }

@@ -1,4 +1,4 @@
-"""The default method with stages left out or added."""
+"""A booster's edit with stages left out."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -12,17 +12,16 @@ from benchmarks.markdown import duration, print_row, start_table
 from benchmarks.quality import warm_up
 from benchmarks.workspace import Workspace
 from converters.ensemble import Ensemble
-from future_onnx.unlearn.calibrated import read_model
 from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn.edits.leaves import fit_leaves
-from future_onnx.unlearn.edits.thresholds import fit_thresholds
+from future_onnx.unlearn.influence.booster.reading import read_booster
 from future_onnx.unlearn.influence.census import Census, take_census
-from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 
-MODELS = (("forest", False), ("forest12", False), ("xgboost", False), ("xgboost", True))
+MODELS = (("lightgbm", False), ("xgboost", False), ("xgboost", True))
 
 
 class Stages:
@@ -39,11 +38,11 @@ class Stages:
 
     @cached_property
     def census(self) -> Census:
-        return take_census(self.ensemble, self.forget, self.retain, self.random)
+        return take_census(self.ensemble, self.forget, self.retain, Options(), self.random)
 
     @cached_property
-    def estimate(self) -> Estimate:
-        return read_model(self.census)
+    def estimate(self) -> BoosterEstimate:
+        return read_booster(self.census, None, side_by_side=False)
 
     def whole(self, options: Options) -> Ensemble:
         return unlearn(self.ensemble, self.forget, self.retain, options).ensemble
@@ -56,25 +55,14 @@ class Stages:
             self.census, self.estimate, start, Target.of(self.census, self.estimate, start), self.random
         )
 
-    def then_thresholds(self) -> Ensemble:
-        """Run the default, then let the gradient steps close what remains of the way to its target."""
-        cleared = self.without_traces(self.estimate.refitted)
-        target = Target.of(self.census, self.estimate, cleared)
-        # The steps start from the written file, in which the pruned branches are really gone.
-        self.model = converters.load(self.model.patch([self.fitted(cleared)]))
-        return fit_thresholds(
-            self.census, self.estimate, self.model.ensembles[0], target, Options(), lambda _: None
-        )
-
 
 VARIANTS: dict[str, Callable[[Stages], Ensemble]] = {
     "refit only": lambda s: s.estimate.refitted,
-    "re-seat and prune only": lambda s: s.without_traces(s.ensemble),
+    "traces only": lambda s: s.without_traces(s.ensemble),
     "leaves only": lambda s: s.fitted(s.estimate.refitted),
     "default without the refit": lambda s: s.fitted(s.without_traces(s.ensemble)),
     "--edit thresholds": lambda s: s.whole(Options(edit="thresholds")),
     "default": lambda s: s.whole(Options()),
-    "default, then threshold steps": Stages.then_thresholds,
 }
 
 

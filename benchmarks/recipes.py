@@ -10,6 +10,8 @@ _SUBSAMPLED = {"max_depth": 8, "learning_rate": 0.1, "subsample": 0.8, "colsampl
 RECIPES = {
     "forest": ("forest", {}),
     "forest12": ("forest", {"max_depth": 12}),
+    "forest-leaf5": ("forest", {"min_samples_leaf": 5, "max_features": 0.5}),
+    "extra": ("extra", {"min_samples_leaf": 3}),
     "forest-30": ("forest", {"n_estimators": 30}),
     "lightgbm": ("lightgbm", {"n_estimators": 300, "num_leaves": 63}),
     "lightgbm-chains": ("lightgbm", {"max_cat_threshold": 128, "min_data_per_group": 5, "cat_smooth": 1}),

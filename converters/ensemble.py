@@ -98,6 +98,7 @@ class Ensemble:
     n_features: int
     precision: type[np.floating] = field(default=np.float32)  # of the thresholds in the file
     averaged: bool = False  # the file says so; an ONNX forest usually does not
+    reweighted: bool = False  # each tree may have seen the rows under other weights, as in AdaBoost
     count: Floats | None = None  # (nodes,) Treelite's data_count
     weight: Floats | None = None  # (nodes,) Treelite's sum_hess
     subspace: Flags | None = None  # (trees, features) what each tree may read, if not everything

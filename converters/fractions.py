@@ -15,17 +15,24 @@ def as_fractions(values: Floats, precision: type[np.floating], least_size: float
     """
     x, inverse = np.unique(values.astype(precision).astype(np.float64), return_inverse=True)
     tolerance = _BLUR * float(np.finfo(precision).eps) * np.maximum(np.abs(x), least_size)
-    # A continued fraction, whose last two convergents are p / q and the ones before them.
-    pending, rest = np.arange(len(x)), x.copy()
-    p, q, p_before, q_before = np.ones(len(x)), np.zeros(len(x)), np.zeros(len(x)), np.ones(len(x))
-    with np.errstate(over="ignore", invalid="ignore"):
-        while len(pending):
-            whole = np.rint(rest)
-            p, q, p_before, q_before = whole * p + p_before, whole * q + q_before, p, q
-            is_simple = q * q * tolerance[pending] <= _COINCIDENCE
-            found = is_simple & (np.abs(p / q - x[pending]) <= tolerance[pending])
-            x[pending[found]] = p[found] / q[found] + 0.0  # never -0.0
-            left = np.flatnonzero(is_simple & ~found & (rest != whole))
-            pending, rest = pending[left], 1 / (rest[left] - whole[left])
-            p, q, p_before, q_before = p[left], q[left], p_before[left], q_before[left]
+    with np.errstate(divide="ignore", over="ignore"):
+        q = least_denominators(x, tolerance, np.sqrt(_COINCIDENCE / tolerance))
+    found = q > 0
+    x[found] = np.rint(x[found] * q[found]) / q[found] + 0.0  # never -0.0
     return x[inverse].reshape(values.shape)
+
+
+def least_denominators(x: Floats, tolerance: Floats, largest: Floats | float) -> Floats:
+    """Return the least q up to `largest` with some p / q within `tolerance` of each of (n,) `x`, or 0."""
+    found, most = np.zeros(len(x)), np.broadcast_to(largest, x.shape)
+    # A continued fraction, whose last two convergents have the denominators q and `before`.
+    pending, rest, q, before = np.arange(len(x)), x % 1, np.ones(len(x)), np.zeros(len(x))
+    with np.errstate(all="ignore"):
+        while len(pending):
+            is_simple, own = q <= most[pending], x[pending]
+            fits = is_simple & (np.abs(np.rint(own * q) / q - own) <= tolerance[pending])
+            found[pending[fits]] = q[fits]
+            left = is_simple & ~fits & (rest > 0)
+            whole, rest = np.divmod(1 / rest[left], 1)
+            pending, q, before = pending[left], whole * q[left] + before[left], q[left]
+    return found

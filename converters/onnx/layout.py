@@ -115,7 +115,9 @@ def _member(shapes: Sequence[Shape], outputs: Outputs, classifies: bool, feature
         leaves.append(read_leaves(shape, formula.link, classifies, formula.paired, scale))
     # An offset common to two classes cancels in their difference.
     offset = 0.0 if leaves[0].is_difference else formula.offset
-    return join(leaves, [formula.factors[op] for op in operators], offset, features)
+    member = join(leaves, [formula.factors[op] for op in operators], offset, features)
+    is_vote = outputs.formula is None and len(operators) > 1  # of single trees, which are not just averaged
+    return replace(member, ensemble=replace(member.ensemble, reweighted=True)) if is_vote else member
 
 
 def _check_opaque(

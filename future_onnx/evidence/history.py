@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ MOST_REQUESTS = 1000
 LONGEST_ID = 128
 _DRIFT_ROWS = 500
 _FEWEST_TO_JUDGE = 100  # retained rows
-_MOST_NOISE = 0.5  # of the drift budget that regrowth can take, so that it alone never spends it
 _UNSAID_IN_VERSION_1 = {"method": None, "method_version": 1, "technique": None}
 _LEAK = (
     "This forest was edited by future-onnx 0.1, so the file points at the people it forgot: anyone who holds "
@@ -84,17 +83,12 @@ class History:
 
     @property
     def drift(self) -> float:
-        return math.hypot(self._error, self._noise)
+        """Approximate edits move predictions independently, so their squares add.
 
-    @property
-    def _error(self) -> float:
-        """Approximate edits move predictions independently, so their squares add."""
-        return math.hypot(*(entry.drift for entry in self.requests if entry.technique != "regrow"))
-
-    @property
-    def _noise(self) -> float:
-        """Regrowth moves predictions as retraining does, which does not pile up."""
-        return max((entry.drift for entry in self.requests if entry.technique == "regrow"), default=0.0)
+        Regrowth moves them as retraining does, which does not pile up.
+        """
+        regrown = max((entry.drift for entry in self.requests if entry.technique == "regrow"), default=0.0)
+        return math.hypot(regrown, *(entry.drift for entry in self.requests if entry.technique != "regrow"))
 
     def has(self, request_id: str | None) -> bool:
         """Return whether this request was already applied."""
@@ -153,21 +147,13 @@ class History:
 
     def _check_drift(self, limit: float) -> Check:
         *earlier, latest = self.requests
-        noise = min(self._noise, _MOST_NOISE * limit)
-        if latest.technique == "regrow":
-            spent = self._error
-        else:
-            # A request is stopped only by drift that is surely there. The rest counts against the next.
-            n_rows = min(latest.retained, _DRIFT_ROWS)
-            sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
-            spent = math.hypot(History(tuple(earlier))._error, sure, noise)
+        # A request is stopped only by drift that is surely there. The rest counts against the next.
+        n_rows = min(latest.retained, _DRIFT_ROWS)
+        sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
+        spent = History((*earlier, replace(latest, drift=sure))).drift
         finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {limit:g}."
         if spent <= limit < self.drift:
-            finding += (
-                " This request's share is too rough to stop it, but will stop the next."
-                if latest.technique != "regrow" and math.hypot(self._error, noise) > limit
-                else " The excess comes of regrowth, which moves predictions as retraining would."
-            )
+            finding += " This request's share is too rough to stop it, but will stop the next."
         return _spent("drift", spent > limit, finding, self.drift, limit)
 
 

@@ -13,6 +13,7 @@ from converters.kernels import in_background, thread_limit
 from converters.model import Columns, Model
 from future_onnx.deploy import Deployment, open_model
 from future_onnx.evidence import History, assess, count_edits
+from future_onnx.jobs.categories import OwnCategories
 from future_onnx.jobs.forget_result import Findings, ForgetResult
 from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.jobs.stages import OnProgress, Stages
@@ -75,7 +76,9 @@ def forget(
             knowledge, anchors = weakest.knowledge, weakest.anchors
         with stage("patch"):
             edits, patched = count_edits(original.ensembles, edited), None
-            if edits.any:
+            is_whole = knowledge == "all" or request.has_table
+            categories = OwnCategories.find(request, is_whole=is_whole)
+            if edits.any or categories.n_removed:
                 history = history.after(
                     original, edited, request_id=request_id, knowledge=knowledge, anchors=anchors,
                     n_rows=request.forget.n_total, n_retained=request.retain.n_total if request.retain else 0,
@@ -88,9 +91,12 @@ def forget(
         with stage("assess"):
             rows = request.forget, request.retain, request.holdout
             evidence = assess(original, candidate, *rows, gates=settings.gates, anchors=anchors, seed=seed)
+        if categories.n_removed:  # Last, since the forget rows may need their categories to be scored at all.
+            with stage("validate"):
+                candidate = categories.remove_from(candidate)
     findings = Findings(
         request.binding, knowledge, weakest.technique if edits.any else None, weakest.regrown_below, edits,
-        evidence, request.n_unmatched, request.notices,
+        evidence, request.n_unmatched, (*request.notices, *categories.notices),
     )  # fmt: skip
     return replace(result, model=candidate, deployment=deployment, findings=findings)
 
@@ -99,7 +105,9 @@ def _unlearn_each(
     model: Model, request: Request, options: Options, stage: Stages
 ) -> tuple[list[Ensemble], Outcome]:
     """Return the edited ensembles, and an outcome that claims only what holds for all of them."""
-    forget, retain = _examples(request.forget), _examples(request.retain) if request.retain else None
+    forget = _examples(request.forget)
+    follows_edits = any(entry.knowledge != "all" for entry in History.parse(model.history).requests)
+    retain = _examples(request.retain, request.has_table, follows_edits) if request.retain else None
 
     def report(n_done: int, share: float) -> None:
         stage.advance("unlearn", (n_done + share) / len(model.ensembles))
@@ -127,8 +135,9 @@ def _reload(original: Model, patched: bytes, edited: list[Ensemble], checked: Co
     return candidate
 
 
-def _examples(rows: Rows) -> Examples:
-    return Examples(rows.features, rows.labels, rows.n_total)
+def _examples(rows: Rows, is_table: bool = False, follows_edits: bool = False) -> Examples:
+    load_all = (lambda: _examples(rows.everyone(), is_table, follows_edits)) if rows.load_all else None
+    return Examples(rows.features, rows.labels, rows.n_total, load_all, is_table, follows_edits)
 
 
 def _rows_to_check(request: Request, seed: int) -> Columns:

@@ -73,7 +73,7 @@ class ForgetResult:
             return "already_applied"
         if self.exit_code:
             return "gate_failed" if self.exit_code == 1 else "inconclusive"
-        return "edited" if self.findings.edits.any else "unchanged"
+        return "unchanged" if self.model is self.original else "edited"
 
     @property
     def evidence(self) -> Evidence:

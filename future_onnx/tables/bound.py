@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,9 @@ class BoundTable:
         n_left = self.table.n_rows - len(removed)
         ranks = draw(n_left, self.max_rows, seed)
         n_removed_before = np.searchsorted(np.sort(removed) - np.arange(len(removed)), ranks, side="right")
-        return self.take(ranks + n_removed_before, n_left)
+        sample = self.take(ranks + n_removed_before, n_left)
+        load_all = cache(lambda: self.take(np.delete(np.arange(self.table.n_rows), removed)))
+        return replace(sample, load_all=load_all) if len(sample) < n_left else sample
 
     @cached_property
     def _whole(self) -> list[NDArray[Any]]:

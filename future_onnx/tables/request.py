@@ -67,6 +67,7 @@ def read_request(
         retain=retained or None,
         holdout=held_out,
         binding=binding,
+        has_table=data is not None,
         notices=(*selection.notices, *_notices(selection.forget, retained, labels, verdict)),
         n_unmatched=selection.n_unmatched,
     )
@@ -109,7 +110,10 @@ def _notices(forget: Rows, retain: Rows | None, labels: Labels, verdict: Verdict
     if retain is not None and not len(retain):
         notices.append("No retained rows are left, so the forget rows are used alone.")
     if retain is not None and len(retain) < retain.n_total:
-        notices.append(f"Using a sample of {len(retain):,} of the {retain.n_total:,} retained rows.")
+        notices.append(
+            f"Using a sample of {len(retain):,} of the {retain.n_total:,} retained rows, except to regrow a "
+            "forest or under --complete."
+        )
     if labels.by_sorting:
         notices.append(
             "The model's classes have no names, so the labels were matched to them in sorted order."

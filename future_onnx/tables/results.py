@@ -53,5 +53,6 @@ class Request:
     retain: Rows | None
     holdout: Rows | None
     binding: Binding
+    has_table: bool = False  # the retained rows are what is left of the training table
     notices: tuple[str, ...] = ()
     n_unmatched: int = 0  # ids, or forget rows, that the training table lacks

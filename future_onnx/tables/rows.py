@@ -1,5 +1,6 @@
 """Rows that are bound to a model's inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,6 +21,9 @@ class Rows:
     columns: Columns = field(repr=False)  # one (rows,) array for each of `model.inputs`
     labels: Floats | None = field(repr=False)  # (rows,) class positions or values; or (rows, targets)
     n_total: int  # the number of rows that these are a uniform sample of
+    load_all: Callable[[], "Rows"] | None = field(
+        default=None, repr=False
+    )  # if the table was too long to keep
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -30,6 +34,10 @@ class Rows:
         if not len(self):
             return np.empty((0, max(ensemble.n_features for ensemble in self.model.ensembles)))
         return self.model.features(self.columns)
+
+    def everyone(self) -> "Rows":
+        """Return all the rows that were given, however many."""
+        return self.load_all() if self.load_all else self
 
     def take(self, positions: Positions) -> "Rows":
         """Return the rows at (n,) `positions`, as a whole of their own."""

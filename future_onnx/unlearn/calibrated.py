@@ -1,52 +1,113 @@
-"""The calibrated method, start to finish."""
+"""The default method: picks the edit that the model and the rows at hand allow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Link
-from future_onnx.unlearn.edits import traces
-from future_onnx.unlearn.edits.leaves import fit_leaves
+from converters.ensemble import Ensemble, Floats, Link
+from future_onnx.unlearn.anchors import make_anchors
+from future_onnx.unlearn.edits import pruning, traces
+from future_onnx.unlearn.edits.draws import take_out
+from future_onnx.unlearn.edits.leaves import URGENCY, fit_leaves, would_show
 from future_onnx.unlearn.influence.booster.reading import read_booster
 from future_onnx.unlearn.influence.census import Census, take_census
-from future_onnx.unlearn.influence.estimate import Estimate
 from future_onnx.unlearn.influence.forest.reading import read_forest
-from future_onnx.unlearn.influence.recipe import class_weights, is_bagged
+from future_onnx.unlearn.influence.recipe import class_weights, is_bagged, is_cart
 from future_onnx.unlearn.influence.target import Target
-from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
+from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome, Technique
+from future_onnx.unlearn.regrow.method import regrow
+
+_GLANCE_ROWS = 1000
+_FOREST_URGENCY = 3.0  # how many retained rows a forget row outweighs, when thresholds move
 
 
 def calibrate(
-    ensemble: Ensemble,
+    e: Ensemble,
     forget: Examples,
     retain: Examples | None,
     options: Options,
     on_progress: Callable[[float], None],
 ) -> Outcome:
     random = np.random.default_rng(options.seed)
-    census = take_census(ensemble, forget, retain, random)
+    bagged = is_bagged(e, _some_rows(e, forget, retain, random))
+    is_forest = e.link is Link.PROBABILITY or (bagged and _holds_means(e))
+    may_regrow = is_forest and _can_regrow(e) and options.edit == "all"
+    if retain and may_regrow and (regrown := regrow(e, forget, retain, options, on_progress)):
+        return regrown
+    census = take_census(
+        e, forget, retain.everyone() if retain and options.complete else retain, options, random
+    )
     on_progress(0.3)
-    estimate = read_model(census)
+    if is_forest:
+        return _edit_forest(census, options, random, on_progress)
+    return _edit_booster(census, bagged, options, random, on_progress)
+
+
+def _edit_forest(
+    census: Census, options: Options, random: np.random.Generator, on_progress: Callable[[float], None]
+) -> Outcome:
+    from future_onnx.unlearn.edits.thresholds import fit_thresholds  # loads torch
+
+    estimate = read_forest(census, class_weights(census))
+    wanted = census.forget.scores - estimate.influence
+    edited = traces.remove(census, census.ensemble, estimate.complete)
+    edited = pruning.drop_own_leaves(
+        census, edited if estimate.complete else traces.drop_crowded(census, edited)
+    )
+    on_progress(0.5)
+    edited = fit_thresholds(
+        census, estimate.n_trained, edited, wanted, options, random, urgency=_FOREST_URGENCY, is_last=False
+    )
+    on_progress(0.9)
+    edited = take_out(census, edited, wanted, estimate.count, random, keeps_leaves=options.edit != "all")
+    return _outcome(census, pruning.merge_twins(edited), estimate.complete, "thresholds")
+
+
+def _edit_booster(
+    census: Census,
+    side_by_side: bool,
+    options: Options,
+    random: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> Outcome:
+    estimate = read_booster(census, class_weights(census), side_by_side)
     on_progress(0.6)
     edited = traces.remove(census, estimate.refitted, estimate.complete)
     target = Target.of(census, estimate, edited)
-    if options.edit == "all":
-        edited = fit_leaves(census, estimate, edited, target, random)
-    else:
-        from future_onnx.unlearn.edits.thresholds import fit_thresholds  # loads torch
+    wanted, keeps_leaves = target.scores + target.shift, options.edit != "all"
+    if keeps_leaves:
+        edited = replace(edited, value=census.ensemble.value, base=census.ensemble.base)
+    if keeps_leaves or would_show(edited, target):
+        from future_onnx.unlearn.edits.thresholds import fit_thresholds
 
-        start = traces.remove(census, ensemble, estimate.complete, may_delete=False)
-        edited = fit_thresholds(
-            census, estimate, start, target, options, lambda done: on_progress(0.6 + 0.4 * done)
+        moved = fit_thresholds(
+            census, estimate.n_trained, edited, wanted, options, random, urgency=URGENCY, is_last=keeps_leaves
         )
-    on_progress(1.0)
-    knowledge: Knowledge = "all" if estimate.complete else "sample" if retain else "none"
-    return Outcome(edited, knowledge, census.anchors.rows)
+        moved = traces.drop_emptied(census, moved) if estimate.complete else moved
+        edited, target = moved, target.after(census, edited, moved)
+    if not keeps_leaves:
+        edited = fit_leaves(census, estimate, edited, target, random)
+    return _outcome(census, edited, estimate.complete, "thresholds" if keeps_leaves else "leaves")
 
 
-def read_model(census: Census) -> Estimate:
-    e, bagged, weights = census.ensemble, is_bagged(census), class_weights(census)
-    # A forest of margins holds Newton steps from one shared start: a booster with a single round.
-    if bagged and e.link in (Link.PROBABILITY, Link.IDENTITY):
-        return read_forest(census, weights)
-    return read_booster(census, weights, side_by_side=bagged)
+def _holds_means(e: Ensemble) -> bool:
+    """The forests of XGBoost and LightGBM hold Newton steps instead, and are boosters of a single round."""
+    return e.link is Link.IDENTITY and bool(e.averaged or not e.base.any()) and is_cart(e)
+
+
+def _can_regrow(e: Ensemble) -> bool:
+    # An opset 5 leaf feeds one target, where a regrown one would feed them all.
+    feeds_all = e.link.classifies or e.value.shape[1] == 1 or e.value.all(axis=1).any()
+    return bool(feeds_all and is_cart(e) and not e.reweighted)
+
+
+def _some_rows(e: Ensemble, forget: Examples, retain: Examples | None, random: np.random.Generator) -> Floats:
+    if retain:
+        return retain.features[:: 1 + len(retain) // _GLANCE_ROWS]
+    return make_anchors(e, forget.features, _GLANCE_ROWS, random)
+
+
+def _outcome(census: Census, edited: Ensemble, complete: bool, technique: Technique) -> Outcome:
+    knowledge: Knowledge = "all" if complete else "sample" if census.retain else "none"
+    return Outcome(edited, knowledge, census.anchors.rows, technique)

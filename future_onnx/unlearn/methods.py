@@ -30,6 +30,8 @@ def unlearn(
             "The forget rows have no labels, and the model's own guess is wrong exactly where it matters. "
             "Add the label column and name it with --label, or use --method future, which needs none."
         )
+    if options.complete and not retain:
+        raise BadUsage("--complete is about the retained rows. Give them with --retain or --data.")
     method = calibrate if options.method == "calibrated" else _follow_paper
     return method(ensemble, forget, retain or None, options, on_progress or (lambda _: None))
 
@@ -56,5 +58,5 @@ def _follow_paper(
     objective = PaperObjective(
         np.vstack([forget.features, anchors]), len(forget), labels, options.alpha, options.beta
     )
-    edited = move_thresholds(ensemble, objective, options, random, on_progress)
+    edited = move_thresholds(ensemble, objective, options, random, on_progress=on_progress)
     return Outcome(edited, "sample" if retain else "none", anchors)

@@ -1,5 +1,6 @@
 """What goes into an unlearning method, and what comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,9 +22,9 @@ class Options:
     tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model
     alpha: float = 0.1  # weight of cross-entropy on retained rows
     beta: float = 0.1  # weight of the forget rows' term
-    steps: int = 30
+    steps: int | None = None  # by default 30, or fewer where another edit follows
     batch_size: int = 512
-    learning_rate: float = 0.2  # in gate widths
+    learning_rate: float | None = None  # in gate widths; by default, 6 over all the steps
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,15 @@ class Examples:
     features: Floats  # (rows, features)
     labels: Floats | None  # (rows,) positions in the model's classes, or (rows,) or (rows, targets) values
     n_total: int  # rows that the user gave, of which these are all or a uniform sample
+    load_all: "Callable[[], Examples] | None" = None  # if they are a sample
+    is_table: bool = False  # they are what is left of the user's training table
+    follows_edits: bool = False  # earlier requests may have left leaves that none of them reaches
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def everyone(self) -> "Examples":
+        return self.load_all() if self.load_all else self
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Passes over every tree's nodes. Parents precede their children, so each is one loop."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from converters.ensemble import Ensemble, Floats, Indices
+from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import in_parallel, kernel
-from converters.routing import sum_rows
+from converters.routing import Tests, goes_left, sum_rows, tests_of
 
 
 def sum_up(ensemble: Ensemble, amounts: Floats) -> Floats:
@@ -38,6 +39,20 @@ def shrunk_mean(ensemble: Ensemble, total: Floats, weight: Floats, strength: flo
     return mean.reshape(total.shape)
 
 
+def descend(e: Ensemble, nodes: Indices, rows: NDArray[np.floating], members: NDArray[np.integer]) -> Indices:
+    """Return the leaf that row `members[i]` of (rows, features) reaches from `nodes[i]`."""
+    leaves = nodes.astype(np.int32)
+    _descend(tests_of(e), e.steps, e.feature, rows, members.astype(np.int32), leaves)
+    return leaves
+
+
+def closed_sides(e: Ensemble) -> Indices:
+    """Return each split's (nodes,) child that the splits above it let no number reach, or -1."""
+    closed = np.full(e.n_nodes, -1, np.int32)
+    in_parallel(_find_closed, e.n_nodes, e.parent, e.steps, e.feature, e.cut, e.has_threshold, closed)
+    return closed
+
+
 def _sweep(ensemble: Ensemble, amounts: Floats, *, upward: bool) -> Floats:
     columns = amounts[:, None] if amounts.ndim == 1 else amounts
     in_parallel(_add_along, ensemble.n_trees, ensemble.offsets, ensemble.parent, columns, upward)
@@ -67,3 +82,29 @@ def _shrink(
             total[node, k] = (total[node, k] + prior * total[parent[node], k]) / (
                 weight[node, k] + prior + 1e-30
             )
+
+
+@kernel
+def _descend(
+    tests: Tests, steps: Indices, feature: Indices, rows: NDArray[np.floating], members: Indices, at: Indices
+) -> None:
+    for i in range(len(at)):
+        node = at[i]
+        while steps[node, 0] != node:
+            node = steps[node, int(goes_left(tests, node, float(rows[members[i], feature[node]])))]
+        at[i] = node
+
+
+@kernel
+def _find_closed(
+    start: int, stop: int, parent: Indices, steps: Indices, feature: Indices, cut: Floats,
+    has_threshold: Flags, closed: Indices,
+) -> None:  # fmt: skip
+    for node in range(start, stop):
+        below, above = node, parent[node]
+        while has_threshold[node] and above != below:
+            went_left = steps[above, 1] == below
+            is_decided = cut[node] >= cut[above] if went_left else cut[node] <= cut[above]
+            if is_decided and feature[above] == feature[node] and has_threshold[above]:
+                closed[node] = steps[node, int(not went_left)]
+            below, above = above, parent[above]

@@ -63,8 +63,10 @@ def test_the_level_of_knowledge_is_worked_out_and_told():
 def test_leaves_can_be_kept_as_they_are(flags):
     edits = run_json(f"forget model.onnx {ROWS} {flags}")["edits"]
     (old,), (new,) = load("model.onnx").ensembles, load("model.unlearned.onnx").ensembles
-    assert np.array_equal(old.value, new.value)
-    assert edits["thresholds_moved"] == (old.threshold != new.threshold).sum() > 0
+    assert np.isin(new.value, old.value).all()
+    assert (edits["leaves_changed"], edits["nodes_regrown"]) == (0, 0)
+    assert edits["nodes_removed"] == old.n_nodes - new.n_nodes
+    assert edits["thresholds_moved"] > 0
 
 
 def test_ids_and_standard_input_name_the_same_rows_as_a_file():

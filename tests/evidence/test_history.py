@@ -90,12 +90,9 @@ def test_only_the_largest_drift_of_regrowth_counts():
     assert failed(nearly_spent, replace(REGROWN, drift=0.08), ENTRY) == ["drift"]
 
 
-def test_regrowth_alone_fails_no_request():
-    unstable = replace(REGROWN, drift=0.3)
-    assert failed(unstable) == failed(unstable, unstable) == failed(unstable, ENTRY) == []
-    assert failed(replace(ENTRY, drift=0.19), unstable) == []
-    assert failed(replace(ENTRY, drift=0.21), REGROWN) == ["drift"]
-    assert "comes of regrowth" in History((unstable,)).check(Gates())[0].explanation
+def test_regrowth_keeps_to_the_limit_too():
+    assert failed(*[replace(REGROWN, drift=0.15)] * 3) == []
+    assert failed(replace(REGROWN, drift=0.3)) == failed(REGROWN, max_drift=0.01) == ["drift"]
 
 
 def test_a_class_that_is_forgotten_whole_hands_on_its_probability_without_drift():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from converters.load import load
-from converters.structure import compact
+from converters.restructure import tidy
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.evidence import Gates, Report, build_report, check_report_path, count_edits
 from future_onnx.evidence.report import SCHEMA
@@ -141,7 +141,8 @@ def test_edits_are_counted_through_the_origin_of_renumbered_nodes(samples):
     roots[0] = np.flatnonzero(before.is_leaf)[0]  # shifts the number of every later node
     threshold[before.roots[[1, 2]]] += 1
     value[leaf] += 0.01
-    after, origin = compact(replace(before, roots=roots, threshold=threshold, value=value))
+    after = tidy(replace(before, roots=roots, threshold=threshold, value=value))
+    origin = after.origin.copy()
     origin[after.tree == 1] = -1
     roots = after.roots.copy()
     roots[1] = after.offsets[2] - 1  # Of the new nodes, only this leaf can be reached.

@@ -30,11 +30,20 @@ def test_the_papers_method_aims_at_the_forget_rows(case, share):
     assert experiment.harm(edited) < 1.1
 
 
-@pytest.mark.parametrize("options", [{"method": "future"}, {"edit": "thresholds"}], ids=str)
+@pytest.mark.parametrize("share", [1, 0])
 @pytest.mark.parametrize("trainer", ["forest", "xgboost"])
-def test_the_graph_differs_in_thresholds_alone(trainer, options):
+def test_editing_thresholds_keeps_every_leaf_as_it_is(trainer, share):
+    experiment = trial(trainer, "binary", max_depth=7)
+    original, edited = experiment.model.ensembles[0], experiment.forget(share, edit="thresholds").ensemble
+    assert (edited.threshold != original.threshold).sum() > 100
+    assert np.array_equal(edited.value, original.value)
+    assert np.array_equal(edited.base, original.base)
+
+
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_the_papers_graph_differs_in_thresholds_alone(trainer):
     experiment = trial(trainer, "binary")
-    edited = experiment.forget(**options, **QUICK).ensemble
+    edited = experiment.forget(method="future", **QUICK).ensemble
     files = [
         onnx.load_from_string(data) for data in (experiment.model.data, experiment.model.patch([edited]))
     ]

@@ -110,7 +110,7 @@ def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monke
     model = fit(trainer, rows, labels, n_estimators=100, max_depth=3, learning_rate=0.2, reg_lambda=3)
     monkeypatch.setattr(census, "_MAX_CELLS", 0)
     groups = examples(rows[:80], labels[:80]), examples(rows[80:], labels[80:])
-    counted = census.take_census(model.ensembles[0], *groups, np.random.default_rng(0))
+    counted = census.take_census(model.ensembles[0], *groups, Options(), np.random.default_rng(0))
     newton = Training.of(counted, Booster(counted, None, side_by_side=False)).newton
     assert len(counted.anchors) < len(rows) / 3
     assert (newton.rate, newton.damping) == pytest.approx((0.2, 3), rel=0.01)

@@ -25,7 +25,7 @@ def written(model, ensemble):
 @pytest.mark.parametrize(
     ("share", "n_newer", "knowledge"), [(0.9, 0, "sample"), (0.9, 270, "sample"), (0.5, 2000, "sample")]
 )
-def test_no_branch_is_deleted_while_rows_are_missing(case, share, n_newer, knowledge):
+def test_missing_rows_are_noticed_and_cost_a_booster_no_branch(case, share, n_newer, knowledge):
     experiment = trial(*case)
     n, kept = experiment.n_forget, round(share * (len(experiment.rows) - experiment.n_forget))
     newer = make_rows(case[1], n_newer, seed=20)
@@ -38,7 +38,7 @@ def test_no_branch_is_deleted_while_rows_are_missing(case, share, n_newer, knowl
         original, examples(experiment.rows[:n], experiment.labels[:n]), examples(*retain), Options()
     )
     assert outcome.knowledge == knowledge
-    assert written(experiment.model, outcome.ensemble).n_nodes == original.n_nodes
+    assert case[0] == "forest" or written(experiment.model, outcome.ensemble).n_nodes == original.n_nodes
     # Where most of the "retained" rows never trained the model, the estimate is about as rough as with none.
     assert abs(experiment.left(outcome.ensemble)) < (0.4 if n_newer < kept else 0.5)
 
@@ -67,7 +67,7 @@ def test_reseating_moves_no_retained_row(trainer):
     model = fit(trainer, rows, labels, "treelite")
     original = model.ensembles[0]
     groups = examples(rows[:200], labels[:200]), examples(rows[200:], labels[200:])
-    moved = traces.reseat(take_census(original, *groups, np.random.default_rng(0)), original)
+    moved = traces.reseat(take_census(original, *groups, Options(), np.random.default_rng(0)), original)
     assert (moved.threshold != original.threshold).sum() > 20
     assert (route(moved, rows[200:]) == route(original, rows[200:])).all()
 
@@ -77,17 +77,22 @@ def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
     rows, labels = make_rows("binary", 5000, seed=2)
     e = fit("forest", rows, labels, n_estimators=3).ensembles[0]
     groups = examples(rows[:100], labels[:100]), examples(rows[100:], labels[100:])
-    seats = take_census(e, *groups, np.random.default_rng(0)).seats
+    seats = take_census(e, *groups, Options(), np.random.default_rng(0)).seats
     reach = np.full((2, e.n_nodes), -np.inf)
     for (_, row), node in np.ndenumerate(route(e, rows)):
         while (split := e.parent[node]) != node:
             value = rows[row, e.feature[split]] * (1 if e.left[split] == node else -1)
             reach[int(row >= 100), node] = max(reach[int(row >= 100), node], value)
             node = split
-    defined = np.unique(e.parent[reach[0] > reach[1]])
+    closest, defined = np.unique(e.parent[reach[0] > reach[1]]), np.flatnonzero(seats.defined())
     sides = np.append(e.left[defined], e.right[defined])
-    assert len(defined) > 20
-    assert np.array_equal(np.flatnonzero(seats.defined()), defined)
+    assert len(closest) > 20
+    assert np.isin(closest, defined).all()
+    # The others passed over retained rows that the bootstrap left out, to sit midway from a forget row.
+    for split in np.setdiff1d(defined, closest):
+        own = np.array([reach[0, e.left[split]], -reach[0, e.right[split]]])
+        middles = own[:, None] / 2 + rows[:, e.feature[split]] / 2
+        assert np.isclose(middles, e.threshold[split], rtol=1e-6, atol=0).any()
     assert np.array_equal(seats.retained_reach[sides], reach[1, sides])
 
 

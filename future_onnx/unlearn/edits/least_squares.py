@@ -27,6 +27,9 @@ class FreeLeaves:
         self.ensemble = ensemble
         free = np.zeros(ensemble.n_nodes, bool)
         free[leaves] = True
+        free &= ensemble.value.any(
+            axis=1
+        )  # A leaf that no row trained holds exactly 0, and would show a change.
         self.nodes = np.flatnonzero(free)
         # A tree's other leaves share one slot, which always reads 0 and shares no cache line with another's.
         self._slot = len(self.nodes) + _CACHE_LINE * ensemble.tree

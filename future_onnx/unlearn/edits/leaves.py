@@ -1,47 +1,63 @@
-"""Moves leaves so that the forget rows lose what is left of their influence, and other rows stay."""
+"""Moves a booster's leaves until the forget rows have lost their influence, while other rows stay."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats, Indices, Link
-from converters.routing import route
+from converters.ensemble import Ensemble, Floats, Indices
+from converters.routing import route, sum_leaves
 from future_onnx.unlearn.anchors import cross_rows
 from future_onnx.unlearn.edits.least_squares import FreeLeaves, Wish
-from future_onnx.unlearn.edits.traces import reroutes_retained
 from future_onnx.unlearn.influence.census import Census, Group
-from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.estimate import BoosterEstimate
+from future_onnx.unlearn.influence.recipe import is_symmetric
 from future_onnx.unlearn.influence.target import Target, label_fit
 
 _MIN_PROBES = 25
+_VISIBLE = 0.04
+_STIFFNESS = 0.3  # how reluctant a leaf is to move, for each unit of curvature
+URGENCY = 30.0  # how many retained rows a forget row outweighs
+
+
+def would_show(e: Ensemble, target: Target) -> bool:
+    """Whether leaves would have to change by a visible share of their size to reach the target alone.
+
+    A row that the trees had learnt by heart then keeps too many small votes, paid for by a few large ones.
+    """
+    if is_symmetric(e):  # A threshold that left its level's would show far more.
+        return False
+    votes = sum_leaves(e, target.leaves, np.abs(e.value))
+    return bool(np.abs(target.shift).sum() > _VISIBLE * votes.sum())
 
 
 def fit_leaves(
-    census: Census, estimate: Estimate, edited: Ensemble, target: Target, random: np.random.Generator
+    census: Census, estimate: BoosterEstimate, edited: Ensemble, target: Target, random: np.random.Generator
 ) -> Ensemble:
     """Return `edited` with the leaves that forget rows reach moved towards the target."""
     if not target.shift.any():
         return edited
     link, forget, free = edited.link, census.forget, FreeLeaves(edited, target.leaves)
-    rerouted = estimate.complete and reroutes_retained(census)
 
     def slots(group: Group) -> Indices:
-        return free.slots(route(edited, group.rows) if rerouted else group.leaves)
+        return free.slots(route(edited, group.rows))
 
+    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
+    is_covered = census.retain and len(census.anchors) > estimate.n_trained / 4
+    n_crosses = 0 if is_covered else min(16_000, 5_000_000 // edited.n_trees)
     doubt = link.slope(link.apply((forget.scores + target.scores + target.shift) / 2)) + 1e-4
-    moving = Wish(free.slots(target.leaves), estimate.urgency * doubt, target.shift)
+    moving = Wish(free.slots(target.leaves), URGENCY * (3 if n_crosses else 1) * doubt, target.shift)
     # Rows never seen are about as unsure as the forget rows will be, however sure the training rows are.
     unsure, held = doubt.mean() / 2, census.held
     weight = (
         (link.slope(link.apply(held.scores)) + unsure) * max(estimate.n_trained - len(forget), 1) / len(held)
     )
-    holding = [Wish(slots(held), weight, estimate.lean)]
-    if estimate.n_crosses:
+    holding = [Wish(slots(held), weight, np.zeros(weight.shape))]
+    if n_crosses:
         real = np.vstack([forget.rows, held.rows]) if census.retain else forget.rows
-        crosses = cross_rows(real, estimate.n_crosses, 0.15, random)
-        weight = np.tile(2 * weight.sum(axis=0) / max(estimate.n_crosses, 8000), (len(crosses), 1))
+        crosses = cross_rows(real, n_crosses, 0.15, random)
+        weight = np.tile(2 * weight.sum(axis=0) / max(n_crosses, 8000), (len(crosses), 1))
         holding.append(Wish(free.slots(route(edited, crosses)), weight, np.zeros(weight.shape)))
-    stiffness = estimate.stiffness * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
+    stiffness = _STIFFNESS * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
     change = free.solve([moving, *holding], stiffness)
 
     if census.labelled or len(forget) < 4 * _MIN_PROBES:
@@ -66,7 +82,7 @@ class _Probe:
 
 
 def _stretch(
-    census: Census, estimate: Estimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
+    census: Census, estimate: BoosterEstimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
 ) -> Floats:
     """Return the free leaves, moved along `change` until forget rows fit no better than unseen ones.
 
@@ -79,21 +95,16 @@ def _stretch(
     def drop(group: Group, scores: Floats, shift: Floats) -> float:
         return float((label_fit(link, group, scores) - label_fit(link, group, scores + shift)).mean())
 
-    def step(along: Floats, stretch: float) -> Floats:
-        return _feasible(e, start, start + stretch * along) - start
-
     goal, stretch = drop(forget, target.scores, target.shift), 1.0
     # A few rows are outweighed by the anchors and need a long stretch. Many that still need one have no
     # leaves of their own, and going on would only move everyone.
     most = float(np.clip(estimate.n_trained / len(forget) / 4, 8, 25))
     for _ in range(3):
-        taken = step(change, stretch)
+        taken = stretch * change
         closed = drop(forget, target.scores, free.effect(forget_slots, taken))
         if len(probe.group) >= _MIN_PROBES and all_noise > 0:
             # Unseen rows lose what the probes lose, less the part that was the probes' own memorisation.
-            effect = free.effect(
-                probe.slots, taken if probe.change is change else step(probe.change, stretch)
-            )
+            effect = free.effect(probe.slots, stretch * probe.change)
             own = -goal / target.share * np.einsum("nk,nk->", taken, noise) / all_noise
             closed -= np.clip(
                 probe.scale * drop(probe.group, probe.group.scores, effect) - own, 0, 0.85 * abs(closed)
@@ -103,11 +114,11 @@ def _stretch(
 
     # Whatever the estimate says, other people's predictions move by only a part of the model's own error.
     if len(probe.group):
-        scores, effect = probe.group.scores, free.effect(probe.slots, step(probe.change, stretch))
+        scores, effect = probe.group.scores, free.effect(probe.slots, stretch * probe.change)
         harm = float(np.mean((link.apply(scores + effect) - link.apply(scores)) ** 2))
         allowed = 0.05 + (0.3 if estimate.complete else 0.1) * len(forget) / estimate.n_trained
         stretch *= min(1.0, np.sqrt(allowed * _typical_error(census, target) / max(harm, 1e-300)))
-    leaves: Floats = _feasible(e, start, start + stretch * change)
+    leaves: Floats = start + stretch * change
     return leaves
 
 
@@ -115,14 +126,3 @@ def _typical_error(census: Census, target: Target) -> float:
     """Return the mean squared error that the model would make on the forget rows, had it not seen them."""
     link = census.ensemble.link
     return float(np.mean((census.forget.labels - link.apply(target.scores + target.shift)) ** 2))
-
-
-def _feasible(e: Ensemble, old: Floats, new: Floats) -> Floats:
-    """Keep a forest's leaves shares of a vote. One below 0 would change how onnxruntime reads them all."""
-    if e.link is not Link.PROBABILITY:
-        return new
-    if new.shape[1] == 1:
-        return np.clip(new, 0, np.maximum(old, 1 / e.n_voters))
-    new = np.maximum(new, 0)
-    total = new.sum(axis=1, keepdims=True)
-    return np.where(total > 0, new * (old.sum(axis=1, keepdims=True) / np.maximum(total, 1e-300)), old)

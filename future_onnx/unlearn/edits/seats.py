@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
+from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import in_parallel, kernel
+from future_onnx.unlearn.edits.values import is_among, own_values
 
 
 class Seats:
@@ -19,10 +20,8 @@ class Seats:
         self.ensemble = ensemble
         self.forget_reach, self.retained_reach = np.full((2, ensemble.n_nodes), -np.inf)
         self._observe(forget_rows, forget_leaves, ensemble.has_threshold, self.forget_reach)
-        # Boosters share bin edges among all nodes, so a row also marks thresholds that it never meets.
-        self._marked = np.zeros(ensemble.n_nodes, bool)
-        if ensemble.link is not Link.PROBABILITY:
-            self._marked[_beside_forgotten(ensemble, forget_rows, retained)] = True
+        # A tree that saw only some of the rows may have passed over closer ones.
+        self._marked = _midway_from_forgotten(ensemble, self.forget_reach, forget_rows, retained)
 
     def add_retained(self, rows: Floats, leaves: Indices) -> None:
         self._observe(rows, leaves, self._marked, self.retained_reach)
@@ -40,17 +39,15 @@ class Seats:
         in_parallel(_climb, e.n_trees, *shape, marked, self.forget_reach, rows, leaves, above, reach)
 
 
-def _beside_forgotten(e: Ensemble, forgotten: Floats, retained: Floats) -> list[int]:
-    """Return the nodes whose threshold is next to a value that only forget rows have."""
-    marked = []
+def _midway_from_forgotten(e: Ensemble, reach: Floats, forgotten: Floats, retained: Floats) -> Flags:
+    """Return the (nodes,) splits that lie midway between a value that only forget rows have and another."""
+    marked = np.zeros(e.n_nodes, bool)
     for feature, nodes in e.thresholds_by_feature.items():
-        kept = np.sort(retained[:, feature])
-        own = np.unique(forgotten[:, feature])
-        own = own[(np.searchsorted(kept, own) == np.searchsorted(kept, own, "right")) & ~np.isnan(own)]
-        if len(own):
-            # Such a value and the threshold have no retained value between them.
-            gaps = np.searchsorted(kept, e.cut[nodes], "right")
-            marked += nodes[np.isin(gaps, np.searchsorted(kept, own))].tolist()
+        own, kept = own_values(forgotten[:, feature], retained[:, feature])
+        for nearest in (reach[e.left[nodes]], -reach[e.right[nodes]]) if len(own) else ():
+            at = np.isin(nearest, own) & np.isfinite(e.threshold[nodes])
+            mirrored = 2 * e.threshold[nodes[at]] - nearest[at]
+            marked[nodes[at]] |= is_among(mirrored, np.union1d(own, kept), 2 * np.abs(e.threshold[nodes[at]]))
     return marked
 
 

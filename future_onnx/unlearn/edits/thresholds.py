@@ -1,34 +1,49 @@
-"""Reaches for the same target with thresholds alone, on the paper's engine."""
+"""Moves thresholds on the soft forest until the forget rows score as wanted, and other rows stay."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from converters.ensemble import Ensemble
+from converters.ensemble import Ensemble, Floats
 from converters.routing import score
+from future_onnx.unlearn.edits.landing import land
 from future_onnx.unlearn.gradient.descent import move_thresholds
 from future_onnx.unlearn.gradient.objectives import ShiftObjective
 from future_onnx.unlearn.influence.census import Census
-from future_onnx.unlearn.influence.estimate import Estimate
-from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.options import Options
 
-_URGENCY = 10.0  # how many retained rows a forget row outweighs
+_QUICK_STEPS = 6  # long strides do, where an edit of the leaves finishes the job
+_SMALLEST_BATCH = 128
 
 
 def fit_thresholds(
     census: Census,
-    estimate: Estimate,
+    n_trained: float,
     start: Ensemble,
-    target: Target,
+    wanted: Floats,
     options: Options,
-    on_progress: Callable[[float], None],
+    random: np.random.Generator,
+    *,
+    urgency: float,
+    is_last: bool,
 ) -> Ensemble:
+    """Return `start` with the forget rows moved towards their (rows, outputs) `wanted` scores.
+
+    `urgency` is how many retained rows a forget row outweighs.
+    """
     link, forget, anchors = start.link, census.forget, census.anchors
-    wanted = target.scores + target.shift
-    shift = np.vstack([wanted - score(start, forget.rows), np.zeros(anchors.scores.shape)])
+    shift = wanted - score(start, forget.rows)
+    shift *= np.einsum("nk,nk->n", shift, wanted - forget.scores)[:, None] > 0  # No row is moved back.
+    if not shift.any():
+        return start
     weight = link.slope(link.apply(np.vstack([(wanted + forget.scores) / 2, anchors.scores]))) + 1e-4
-    weight[: len(forget)] *= _URGENCY
-    weight[len(forget) :] *= (estimate.n_trained - len(forget)) / len(anchors)
-    objective = ShiftObjective(np.vstack([forget.rows, anchors.rows]), len(forget), shift, weight)
-    return move_thresholds(start, objective, options, np.random.default_rng(options.seed), on_progress)
+    weight[: len(forget)] *= urgency
+    weight[len(forget) :] *= max(n_trained - len(forget), 1) / len(anchors)
+    rows, shift = np.vstack([forget.rows, anchors.rows]), np.pad(shift, [(0, len(anchors)), (0, 0)])
+    if not (is_last or options.steps):
+        batch_size = min(options.batch_size, max(_SMALLEST_BATCH, len(forget)))
+        options = replace(options, steps=_QUICK_STEPS, batch_size=batch_size)
+    real = rows if census.retain else forget.rows
+    landing = partial(land, start, rows=real, random=random)
+    return move_thresholds(start, ShiftObjective(rows, len(forget), shift, weight), options, random, landing)

@@ -1,114 +1,103 @@
-"""Removes what the trees' shape and thresholds say outright about the forget rows."""
+"""Removes what the kept trees' shape and thresholds say outright about the forget rows."""
 
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Flags, Split
+from converters.routing import route
+from future_onnx.unlearn.edits.extremes import hide_extremes
+from future_onnx.unlearn.edits.literals import drop_own_categories, move_bin_edges
+from future_onnx.unlearn.edits.pruning import drop, siblings
 from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.influence.recipe import has_random_cuts, is_binned, is_symmetric
+from future_onnx.unlearn.sweeps import closed_sides, count
 
 _CROWDED_SHARE = 0.8  # a branch this full of forget rows was grown for them ...
 _CROWDED_ROWS = 20  # ... if they are too many for that to be chance
-_FAR = 1e38  # past any real value, and within float32
 
 
-def remove(census: Census, edited: Ensemble, complete: bool, *, may_delete: bool = True) -> Ensemble:
+def remove(census: Census, edited: Ensemble, complete: bool) -> Ensemble:
     """Remove the traces that the evidence allows. A branch that a sample misses is not an empty branch."""
-    if not complete:
-        return hide_extremes(census, edited)
-    return (prune if may_delete else close)(census, reseat(census, edited))
+    e, retain = census.ensemble, census.retain
+    has_most = bool(retain) and census.coverage.is_most
+    if retain and (is_binned(e) or has_most or e.split.max() == Split.BELOW) and not has_random_cuts(e):
+        edited = move_bin_edges(edited, census.forget.rows, retain.features)
+        if census.seats and has_most and not is_binned(e):
+            edited = reseat(census, edited)
+    edited = _drop_closed(census, _prune(census, edited) if complete else hide_extremes(census, edited))
+    if retain and (complete or retain.is_table):
+        edited = drop_own_categories(edited, census.forget.rows, retain)
+    return edited
 
 
 def reseat(census: Census, edited: Ensemble) -> Ensemble:
-    """Move each threshold that a forget row defined to the middle of the gap between retained rows.
-
-    This needs all retained rows, and changes the path of none. A side with no retained number is closed.
-    """
+    """Move each threshold that a forget row defined to the middle of its node's gap between retained rows."""
     e, seats = census.ensemble, census.seats
     assert seats is not None
     nodes = np.flatnonzero(seats.defined())
     below, above = seats.retained_reach[e.left[nodes]], -seats.retained_reach[e.right[nodes]]
-    middle = np.clip(below, -_FAR, _FAR) / 2 + np.clip(above, -_FAR, _FAR) / 2
-    cuts = np.where(above == np.inf, _FAR, np.where(below == -np.inf, -_FAR, middle))
-    moved = edited.with_cuts(nodes, cuts)
+    has_gap = np.isfinite(below) & np.isfinite(above)
+    nodes, below, above = nodes[has_gap], below[has_gap], above[has_gap]
+    cuts = below / 2 + above / 2
     # Two retained values can be too close for the file's precision to part them anywhere else.
-    stuck = nodes[(moved.cut[nodes] < below) | (moved.cut[nodes] >= above)]
-    moved.threshold[stuck] = e.threshold[stuck]
-    return replace(moved)
+    rounded = edited.with_cuts(nodes, cuts).cut[nodes]
+    parts = (below <= rounded) & (rounded < above)
+    return edited.with_cuts(nodes[parts], cuts[parts])
 
 
-def prune(census: Census, edited: Ensemble) -> Ensemble:
-    """Replace each split by its other side where one side exists only for the forget rows."""
+def drop_crowded(census: Census, edited: Ensemble) -> Ensemble:
+    """Delete a forest's branches that a sample, or the file's counts, show to hold little but forget rows."""
+    e, n_forget = census.ensemble, census.forget_count
+    if e.count is not None and e.weight is not None:  # The weight at a root is that of all the rows.
+        drawn = n_forget * min(1.0, e.count[e.roots[0]] / e.weight[e.roots[0]])
+        crowded = drawn > _CROWDED_SHARE * e.count
+    elif census.retain:
+        expected = n_forget * len(census.retain) / len(census.forget)
+        crowded = (expected >= _CROWDED_ROWS / 2) & (census.retained_count < expected / 20)
+    else:
+        return edited
+    return drop(edited, _highest(census, crowded & (n_forget >= _CROWDED_ROWS)))
+
+
+def drop_emptied(census: Census, edited: Ensemble) -> Ensemble:
+    """Delete the branches that moved thresholds have left without a row. All retained rows must be given."""
+    assert census.retain is not None
+    rows = census.retain.features
+    batches = np.array_split(rows, -(-len(rows) // len(census.anchors)))
+    is_empty = sum((count(edited, route(edited, batch)) for batch in batches), np.zeros(edited.n_nodes)) == 0
+    is_empty &= census.retained_count > 0
+    return drop(edited, np.flatnonzero(is_empty & ~is_empty[edited.parent]))
+
+
+def _drop_closed(census: Census, edited: Ensemble) -> Ensemble:
+    """Delete the branches that thresholds have closed by moving onto one another."""
     e = census.ensemble
-    splits, heirs = _needless(census)
-    successor = np.append(np.arange(e.n_nodes, dtype=np.int32), np.int32(-1))
-    successor[splits] = heirs
-    while (successor[successor[splits]] != successor[splits]).any():
-        successor[splits] = successor[successor[splits]]
-    return replace(edited, roots=successor[e.roots], left=successor[e.left], right=successor[e.right])
+    if np.array_equal(edited.threshold, e.threshold) or is_symmetric(e):
+        return edited
+    closed = closed_sides(edited)
+    n_missing = np.isnan(np.vstack([census.forget.rows, census.anchors.rows])).sum(axis=0)
+    takes_missing = (n_missing[e.feature] > 0) & ((closed == edited.left) == e.missing_left)
+    return drop(edited, closed[(closed >= 0) & ~takes_missing])
 
 
-def reroutes_retained(census: Census) -> bool:
-    """Whether `prune` deletes a branch that holds retained rows."""
-    splits, heirs = _needless(census)
-    return bool((census.retained_count[heirs] < census.retained_count[splits]).any())
-
-
-def close(census: Census, edited: Ensemble) -> Ensemble:
-    """Send every number to the side that `prune` would keep, for when only thresholds may change."""
-    e = census.ensemble
-    splits, heirs = _needless(census)
-    numeric = e.has_threshold[splits]
-    return edited.with_cuts(splits[numeric], np.where(heirs == e.left[splits], _FAR, -_FAR)[numeric])
-
-
-def _needless(census: Census) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """Return the splits that the retained rows, all given, have no use for, and the side that each keeps."""
-    e, retained = census.ensemble, census.retained_count
-    reached = np.flatnonzero(census.forget_count > 0)
-    forgotten, kept = census.forget_count[reached], retained[reached]
+def _prune(census: Census, edited: Ensemble) -> Ensemble:
+    """Delete the branches that the retained rows, all given, have no use for."""
+    e, forgotten, kept = census.ensemble, census.forget_count, census.retained_count
     allowance = (1 - _CROWDED_SHARE) * (1 - len(census.forget) / census.n_given)
-    doomed = np.zeros(e.n_nodes, bool)
-    doomed[reached] = (kept == 0) | ((kept < allowance * (kept + forgotten)) & (forgotten >= _CROWDED_ROWS))
-    splits = reached[~e.is_leaf[reached]]
-    left, right = e.left[splits], e.right[splits]
-    goes_left = np.where(doomed[left] == doomed[right], retained[left] >= retained[right], doomed[right])
-    heirs, losers = np.where(goes_left, left, right), np.where(goes_left, right, left)
-    # Where both sides are crowded, the choice falls to an ancestor. An empty side is never the one kept.
-    needless = doomed[losers] & (retained[heirs] > 0) & ((retained[losers] == 0) | ~doomed[heirs])
-    return splits[needless], heirs[needless]
+    crowded = (kept < allowance * (kept + forgotten)) & (forgotten >= _CROWDED_ROWS)
+    emptied = (kept == 0) & (forgotten > 0)
+    if is_symmetric(e):  # Such trees keep their shape, and hold 0 where no row goes.
+        return drop(replace(edited, value=edited.value * ~emptied[:, None]), _highest(census, crowded))
+    return drop(
+        edited, np.r_[np.flatnonzero(emptied & ~emptied[e.parent]), _highest(census, crowded & ~emptied)]
+    )
 
 
-def hide_extremes(census: Census, edited: Ensemble) -> Ensemble:
-    """Pull thresholds that reach out towards an extreme forget value back to the edge of the other values.
-
-    This is for when retained rows are missing. The branch stays, as it may hold rows that we have not seen.
-    """
+def _highest(census: Census, marked: Flags) -> NDArray[np.integer]:
+    """Return the marked nodes whose sibling is not, and has retained rows if any are known."""
     e = census.ensemble
-    moves: list[tuple[NDArray[np.intp], Floats]] = []
-    for feature, nodes in e.thresholds_by_feature.items():
-        for side in 1.0, -1.0:
-            cuts, forgotten = side * e.threshold[nodes], side * census.forget.rows[:, feature]
-            retained = side * census.retain.features[:, feature] if census.retain else np.empty(0)
-            known = np.fmax.reduce(retained, initial=-np.inf)
-            if (edge := _edge_of_bulk(cuts, forgotten[np.isfinite(forgotten)], known)) is not None:
-                exposed = nodes[(cuts > edge) & (cuts < _FAR / 2)]
-                moves.append((exposed, np.full(len(exposed), side * edge)))
-    return edited.with_cuts(*map(np.concatenate, zip(*moves, strict=True))) if moves else edited
-
-
-def _edge_of_bulk(cuts: Floats, forgotten: Floats, known: float) -> float | None:
-    """Return a point just past `known` and most `cuts`, if a wide gap and a few forget values follow."""
-    cuts = cuts[np.abs(cuts) < _FAR / 2]
-    if len(cuts) < 3 or not len(forgotten) or not known < cuts.max() <= forgotten.max():
-        return None
-    points = np.unique(np.append(cuts, known) if known > -np.inf else cuts)
-    if len(points) < 3:
-        return None
-    inner, gaps = points[:-1], np.diff(points)
-    usual = np.quantile(gaps, 0.25, method="lower")
-    n_beyond = len(forgotten) - np.searchsorted(np.sort(forgotten), inner + usual)
-    wide = (gaps > 0.25 * (inner - points[0])) & (gaps > 5 * usual)
-    wide &= (inner >= max(known, np.median(cuts))) & (n_beyond <= 3 + len(forgotten) // 100)
-    return float(inner[wide.argmax()] + usual / 2) if wide.any() else None
+    nodes = np.flatnonzero(marked & (e.depth > 0))
+    others = siblings(e, nodes)
+    return nodes[~marked[others] & ((census.retained_count[others] > 0) | (census.retain is None))]

@@ -15,6 +15,7 @@ from future_onnx.surrogate import SoftForest
 from future_onnx.unlearn.gradient.objectives import Objective
 from future_onnx.unlearn.options import Options
 
+_STEPS, _TRAVEL = 30, 6.0  # the latter is how many gate widths a threshold can go in all
 _SCALE_ROWS = 4096  # enough rows to rank a feature by
 _N_TURNS = 10  # groups in which the trees' moves are judged, each seeing what the earlier ones did
 
@@ -24,9 +25,10 @@ def move_thresholds(
     objective: Objective,
     options: Options,
     random: np.random.Generator,
-    on_progress: Callable[[float], None],
+    land: Callable[[Ensemble], Ensemble] = lambda moved: moved,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Ensemble:
-    """Return the ensemble with thresholds trained on `objective`."""
+    """Return the ensemble with thresholds trained on `objective`. `land` may adjust them before the check."""
     if not ensemble.has_threshold.any():
         return ensemble
     # The scale sees no forget row, so no new threshold is derived from one.
@@ -34,7 +36,7 @@ def move_thresholds(
     with _serial_torch():
         forest = SoftForest(ensemble, typical, sigma=options.sigma, tau=options.tau)
         _train(forest, objective, options, random, on_progress)
-        return _keep_helpful_moves(forest, objective)
+        return _keep_helpful_moves(forest, land(forest.harden()), objective, random)
 
 
 def _train(
@@ -45,11 +47,13 @@ def _train(
     on_progress: Callable[[float], None],
 ) -> None:
     n_rows, n_forget, size = len(objective.rows), objective.n_forget, options.batch_size
+    steps = options.steps or _STEPS
+    rate = options.learning_rate or _TRAVEL / steps
     groups = (
         np.arange(n_forget),
-        n_forget + random.permutation(n_rows - n_forget)[: size * options.steps // 4],
+        n_forget + random.permutation(n_rows - n_forget)[: size * steps // 4],
     )
-    streams = [np.resize(random.permutation(g), (options.steps, min(size, len(g)))) for g in groups]
+    streams = [np.resize(random.permutation(g), (steps, min(size, len(g)))) for g in groups]
     sizes = np.array([stream.shape[1] for stream in streams])
     scale = torch.from_numpy(np.repeat([n_forget, n_rows - n_forget] / sizes, sizes))
     batches = np.hstack(streams)
@@ -72,26 +76,30 @@ def _train(
             adam(
                 [forest.thresholds], gradients, [mean], [square], [], [clock], fused=True, amsgrad=False,
                 beta1=0.9, beta2=0.999, eps=1e-12, weight_decay=0, maximize=False,
-                lr=options.learning_rate / options.sigma,
+                lr=rate / options.sigma,
             )  # fmt: skip
-        on_progress((step + 1) / options.steps)
+        on_progress((step + 1) / steps)
 
 
-def _keep_helpful_moves(forest: SoftForest, objective: Objective) -> Ensemble:
+def _keep_helpful_moves(
+    forest: SoftForest, after: Ensemble, objective: Objective, random: np.random.Generator
+) -> Ensemble:
     """Undo each move that does not lower the objective on the hard model.
 
     Adam takes full steps on pure noise, and a step that is slight to a gate can carry a block of tied rows.
+    Trees take turns in random order, each for its share of the way, so that no part of the file bears it all.
     """
-    before, after = forest.ensemble, forest.harden()
+    before = forest.ensemble
     old_leaves = route(before, objective.rows)
     scores = before.base + sum_leaves(before, old_leaves, before.value)
     original, threshold = torch.tensor(scores), before.threshold.copy()
 
     def losses(at: Floats, rows: NDArray[np.intp]) -> Floats:
-        return objective.losses(forest, torch.from_numpy(at), original[rows], rows).numpy()
+        return goal.losses(forest, torch.from_numpy(at), original[rows], rows).numpy()
 
-    for trees in np.array_split(np.arange(before.n_trees), min(_N_TURNS, before.n_trees)):
-        turn = after.only(trees)
+    turns = np.array_split(random.permutation(before.n_trees), min(_N_TURNS, before.n_trees))
+    for done, trees in enumerate(turns, start=1):
+        turn, goal = after.only(trees), objective.partway(done / len(turns))
         old, new = old_leaves[trees], route(turn, objective.rows)
         tree, row = np.nonzero(old != new)
         source, destination = old[tree, row], new[tree, row]

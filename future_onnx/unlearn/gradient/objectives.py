@@ -1,7 +1,8 @@
 """What the gradient steps minimise. Both hold the anchors still, and differ in the forget rows' target."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -23,6 +24,10 @@ class Objective(ABC):
         self, forest: SoftForest, scores: torch.Tensor, original: torch.Tensor, batch: NDArray[np.intp]
     ) -> torch.Tensor:
         """Return the (batch,) losses of `rows[batch]`, from (batch, outputs) scores now and at first."""
+
+    def partway(self, share: float) -> Self:
+        """Return the objective for this share of the trees."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -60,3 +65,6 @@ class ShiftObjective(Objective):
     ) -> torch.Tensor:
         miss = scores - original - torch.from_numpy(self.shift[batch])
         return (torch.from_numpy(self.weight[batch]) * miss**2).sum(dim=1)
+
+    def partway(self, share: float) -> Self:
+        return replace(self, shift=share * self.shift)

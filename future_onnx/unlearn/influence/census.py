@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn.anchors import cross_rows, make_anchors
+from future_onnx.unlearn.coverage import Coverage
 from future_onnx.unlearn.edits.seats import Seats
-from future_onnx.unlearn.options import Examples
+from future_onnx.unlearn.options import Examples, Options
 from future_onnx.unlearn.sweeps import count, shrunk_mean, sum_down, sum_up
 
 _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retained rows are only counted
@@ -19,7 +20,6 @@ _N_PROBES = 3000
 _MADE_UP_WORTH = 0.1  # of a real row, as evidence of where rows go
 _CROSS_WORTH = 0.3  # of a cross of two retained rows, likewise
 _SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of the same
-_ENOUGH_LONE_ROWS = 100  # were 5% of the rows missing, one of this many one-row leaves would be empty
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Census:
     anchor_count: Floats
     retained_count: Floats  # of all the given retained rows, of which the anchors may be a part
     seats: Seats | None  # None if the retained rows are known not to be all
+    is_stated: bool  # that they are all
 
     @property
     def labelled(self) -> bool:
@@ -94,24 +95,15 @@ class Census:
         return (np.searchsorted(known, keys, "right") - np.searchsorted(known, keys)).astype(float)
 
     @cached_property
-    def rare_leaves(self) -> tuple[int, int]:
-        """How many trained leaves no given row reaches, and how many exactly one does."""
-        e = self.ensemble
-        # A symmetric tree has leaves that no row ever reached, and they hold exactly 0.
-        trained = e.is_leaf if e.link is Link.PROBABILITY else e.value.any(axis=1)
-        given = self.forget_count + self.retained_count
-        return int((trained & (given == 0)).sum()), int((trained & (given == 1)).sum())
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.ensemble, self.forget_count + self.retained_count)
 
     def is_complete(self, reproduces_model: bool) -> bool:
-        """Whether every training row is shown to be given. Newer rows may be mixed in."""
-        n_empty, n_lone = self.rare_leaves
-        # The slack is for rows that an exporter's rounding sends to another leaf than they trained.
-        reaches_all = self.retain is not None and self.n_given == self.n_known and n_empty <= n_lone // 500
-        e = self.ensemble
-        counted = any(
-            stored is not None and stored[e.roots[0]] == self.n_given for stored in (e.count, e.weight)
+        if self.retain is None or self.n_given < self.n_known:
+            return False
+        return self.coverage.is_complete(
+            stated=self.is_stated, follows_edits=self.retain.follows_edits, reproduces_model=reproduces_model
         )
-        return reaches_all and (n_lone >= _ENOUGH_LONE_ROWS or reproduces_model or counted)
 
     def remaining(self, n_trained: float) -> Floats:
         """Return the likely count of retained rows, given or not, if so many rows trained the model."""
@@ -143,7 +135,11 @@ class Census:
 
 
 def take_census(
-    ensemble: Ensemble, forget: Examples, retain: Examples | None, random: np.random.Generator
+    ensemble: Ensemble,
+    forget: Examples,
+    retain: Examples | None,
+    options: Options,
+    random: np.random.Generator,
 ) -> Census:
     e, n_kept = ensemble, max(2000, _MAX_CELLS // ensemble.n_trees)
     forgotten, seats = group_of(e, forget.features, forget.labels), None
@@ -164,7 +160,15 @@ def take_census(
         anchors = group_of(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
     return Census(
-        e, retain, forgotten, anchors, count(e, forgotten.leaves), anchor_count, retained_count, seats
+        e,
+        retain,
+        forgotten,
+        anchors,
+        count(e, forgotten.leaves),
+        anchor_count,
+        retained_count,
+        seats,
+        options.complete,
     )
 
 

@@ -2,26 +2,28 @@
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats, Link
-from converters.routing import sum_leaves
+from converters.ensemble import Ensemble, Floats, Link, Split
+from converters.routing import route, sum_leaves
 from future_onnx.unlearn.influence.census import Census
 
 _MIN_CLASS_ROWS = 20
+_MOST_BINS = 1024
 
 
-def is_bagged(census: Census) -> bool:
+def is_bagged(e: Ensemble, rows: Floats) -> bool:
     """Whether the trees were grown side by side on the labels, rather than each on the last one's errors."""
-    e, half = census.ensemble, census.ensemble.n_trees // 2
     if e.averaged or e.link is Link.PROBABILITY:
         return True
     if e.n_voters < 2:
         return e.link is Link.IDENTITY and not e.base.any()
     # A booster's steps shrink as it converges, and its late ones are unlike its early ones.
-    leaves = census.anchors[:1000].leaves
+    leaves, half = route(e, rows), e.n_trees // 2
     early, late = (
         sum_leaves(e.only(trees), leaves[trees], e.value).ravel()
         for trees in (slice(half), slice(-half, None))
     )
+    size = np.hypot(early, late) + 1e-300  # Each row gets one say, however wild its label.
+    early, late = early / size, late / size
     return bool(late @ late > 0.75 * (early @ early) and late @ early > 0.3 * (early @ early))
 
 
@@ -59,11 +61,35 @@ def per_class(shares: Floats) -> Floats:
     return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
 
+def depth_limit(e: Ensemble) -> int | None:
+    """Return the depth at which most of a forest's trees stop, if they stop there with work left to do."""
+    deepest = np.flatnonzero(e.depth == len(e.levels))
+    votes = e.value[deepest] * e.n_voters
+    is_done = e.link.classifies and np.allclose(votes * (1 - votes), 0, atol=1e-6)
+    return len(e.levels) if len(np.unique(e.tree[deepest])) > e.n_trees / 2 and not is_done else None
+
+
+def is_binned(e: Ensemble) -> bool:
+    """Whether thresholds are the edges of a few hundred bins that all nodes share, or might as well be."""
+    counts = [(len(np.unique(e.threshold[nodes])), len(nodes)) for nodes in e.thresholds_by_feature.values()]
+    n_distinct, n_nodes = max(counts, default=(0, 0))
+    return n_distinct <= min(_MOST_BINS, n_nodes / 2)
+
+
+def is_cart(e: Ensemble) -> bool:
+    """Whether the splits could be scikit-learn's, whose thresholds repeat only as float32 midpoints."""
+    if (e.split > Split.AT_MOST.value).any():
+        return False
+    thresholds = e.threshold[e.has_threshold][:5000]
+    finer = thresholds[thresholds.view(np.uint64) & np.uint64(0xFF) > 0]
+    return len(np.unique(finer)) == len(finer)
+
+
 def is_symmetric(e: Ensemble) -> bool:
     """Whether sibling splits always repeat one test, as in CatBoost, so that most were never chosen alone."""
     splits = np.flatnonzero(~e.is_leaf)
     left, right = e.left[splits], e.right[splits]
-    return bool(
+    return len(e.levels) > 1 and bool(
         (e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all()
     )
 

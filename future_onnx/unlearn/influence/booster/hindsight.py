@@ -48,7 +48,7 @@ def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
     measured = float(np.interp(0, -np.minimum.accumulate(totals), _FACTORS))
     error = errors(measured)
     scatter, own = float(np.linalg.norm(mended(measured))), measured * float((error * late_pull).sum())
-    if scatter >= _MOST_CHANCE * own:
+    if scatter >= max(_MOST_CHANCE, doubt / 2) * own:
         return 1.0
     variance = (0.08 + 5 / age) ** 2 + (scatter / own) ** 2 + (3 * _oddness(training, error)) ** 2
     return float((measured * (1 - _SIGNAL_AGE / age)) ** (doubt**2 / (doubt**2 + variance)))

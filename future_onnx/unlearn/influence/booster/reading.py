@@ -11,7 +11,7 @@ from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.steps import refit_steps
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.census import Census, encode
-from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.influence.recipe import is_leaf_wise, is_symmetric
 from future_onnx.unlearn.sweeps import sum_down
 
@@ -19,10 +19,9 @@ from future_onnx.unlearn.sweeps import sum_down
 _FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
 _EXACT = 1e-3  # a misfit that only rounding explains
 _SPENT_AGE = 30.0  # rounds times pace, past which residuals are spent and splits grow weaker than chance
-_STIFFNESS, _URGENCY = 0.3, 30.0
 
 
-def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> Estimate:
+def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> BoosterEstimate:
     e, training = census.ensemble, Training.of(census, Booster(census, None, side_by_side))
     if weights is not None and training.newton.misfit > _EXACT:
         # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
@@ -50,25 +49,17 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
         pulls /= 1 + min(misfit, 0.15)
     else:
         pulls *= _guessing_gain(census)
-    doubt = 0.13 if complete else 0.2 if census.sees_retained else 0.25
+    # Most of the doubt is about the number of training rows.
+    doubt = 0.13 if complete else 0.2 if e.count is not None or e.weight is not None else 0.5
     influence = pulls.sum(axis=0) * hindsight_factor(training, pulls, doubt)
+    if not (complete or e.link.classifies):
+        influence *= (
+            0.93  # A regressor pays for overshoot in everyone's error, so a rough estimate aims short.
+        )
 
-    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
-    is_covered = census.retain and len(census.anchors) > n_trained / 4
-    n_crosses = 0 if is_covered else min(16_000, 5_000_000 // e.n_trees)
-    return Estimate(
-        complete,
-        n_trained,
-        await_refit(),
-        influence,
-        splits.mass,
-        census.remaining(n_trained),
-        sum_down(e, noise_share * splits.step) * splits.mass * e.is_leaf[:, None],
-        _STIFFNESS,
-        _URGENCY * (3 if n_crosses else 1),
-        np.zeros(census.held.scores.shape),
-        n_crosses,
-    )
+    noise = sum_down(e, noise_share * splits.step) * splits.mass * e.is_leaf[:, None]
+    count = census.remaining(n_trained)
+    return BoosterEstimate(complete, n_trained, influence, count, await_refit(), splits.mass, noise)
 
 
 def _own_pulls(training: Training, pull: Floats) -> Floats:
@@ -92,10 +83,7 @@ def _guessing_gain(census: Census) -> float:
     """Return the factor for an influence that rests on guessed leaf sizes."""
     # With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
     gain = 1.0 if census.sees_retained else float(np.interp(len(census.forget), (200, 500), (1.65, 1.4)))
-    if census.ensemble.link.classifies:
-        return gain
-    # A regressor pays for overshoot in everyone's error, so a rough estimate aims short.
-    return gain * (0.93 if census.sees_retained else 0.78)
+    return gain if census.sees_retained or census.ensemble.link.classifies else 0.84 * gain
 
 
 def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:

@@ -16,6 +16,7 @@ from future_onnx.unlearn.influence.recipe import has_random_cuts, row_weights
 
 _GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
 _MIN_ROWS = 30
+_PAST_DRAWS = 0.93  # what a row's draws did, over what one more would: a split's gain is convex in them
 
 
 def measure_gain(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
@@ -33,17 +34,14 @@ def measure_gain(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
     n_rows = len(expected)
     if n_rows < _MIN_ROWS or expected.mean() <= 0:
         return paths, False
-    measured = paths
-    for _ in range(2):  # The gap is read through `reach`, which depends a little on the gain.
-        gaps = weights * _observed_gaps(measured, groups)
-        ratio = float(gaps.mean() / expected.mean())
-        scatter = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - n_rows / n_trained, 0)
-        variance = float(scatter + 4 * paths.gain**2) / n_rows
-        if ratio < 0.15 * paths.gain or ratio**2 < 4 * variance:
-            return _without_bootstrap(paths), False
-        trust = _GAIN_SPREAD**2 / (_GAIN_SPREAD**2 + variance / ratio**2)
-        measured = replace(paths, gain=paths.gain * min(ratio / paths.gain, 8) ** trust)
-    return measured, True
+    gaps = weights * _observed_gaps(paths, groups)
+    ratio = float(gaps.mean() / expected.mean())
+    scatter = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - n_rows / n_trained, 0)
+    variance = float(scatter + 4 * paths.gain**2) / n_rows
+    if ratio < 0.15 * paths.gain or ratio**2 < 4 * variance:
+        return _without_bootstrap(paths), False
+    trust = _GAIN_SPREAD**2 / (_GAIN_SPREAD**2 + variance / ratio**2)
+    return replace(paths, gain=paths.gain * min(ratio / paths.gain, 8) ** trust), True
 
 
 def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
@@ -94,7 +92,8 @@ def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:
     """Return (rows, 1) terms whose mean is the covariance of a row's label with its influence."""
     e = paths.census.ensemble
     votes = e.value * e.n_voters
-    tilt = np.expm1(paths.reach) / np.maximum(paths.reach, 1e-9) * (votes - _centre(paths)[: votes.shape[1]])
+    # The gap is what one more draw would do. In a grown-out leaf only the first does anything.
+    tilt = np.where(paths.grown_out, np.expm1(1), _PAST_DRAWS) * (votes - _centre(paths)[: votes.shape[1]])
     drawn = dots(tilt, votes)
     return np.vstack(
         [

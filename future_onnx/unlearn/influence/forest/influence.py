@@ -29,7 +29,6 @@ class Paths:
     displaced: Floats  # (nodes, width) ... and the ancestors' means that this displaces
     pull: Floats  # (nodes, 1) leverage times the search factor
     grown_out: Flags  # (nodes, 1) leaves that stopped because their rows agreed, and not at a limit
-    noise: Floats  # (nodes, width)
     gain: float  # scales the influence
 
     @classmethod
@@ -47,7 +46,6 @@ class Paths:
         pull = z2 * noise_share * splits.leverage
         lent = -_MOST_LENT * np.expm1(-pull / _MOST_LENT)
         displaced = sum_down(e, lent * (splits.mean - splits.step))
-        noise = sum_down(e, noise_share * splits.step) * (splits.mass * e.is_leaf[:, None])
         gain = _RANDOM_GAIN if has_random_cuts(e) else _SEARCHED_GAIN
         grown_out = _grown_out(census, variance)
         return cls(
@@ -59,7 +57,6 @@ class Paths:
             displaced,
             sum_down(e, pull),
             grown_out,
-            noise,
             gain,
         )
 

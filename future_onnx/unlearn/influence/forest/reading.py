@@ -1,7 +1,5 @@
 """From a census of a forest to its `Estimate`."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from converters.ensemble import Floats, Link
@@ -10,15 +8,13 @@ from future_onnx.unlearn.influence.census import Census
 from future_onnx.unlearn.influence.estimate import Estimate
 from future_onnx.unlearn.influence.forest.bootstrap import measure_gain, refine
 from future_onnx.unlearn.influence.forest.influence import Paths, dots, isolates_rows, score_splits
-from future_onnx.unlearn.influence.forest.means import refit_means
 from future_onnx.unlearn.influence.recipe import has_random_cuts
 
 _TYPICAL_Z2 = 3.0  # squared z-score of a forest's median split, which tells roughly how many rows trained it
-_STIFFNESS, _URGENCY = 10.0, 5.0
 
 
 def read_forest(census: Census, weights: Floats | None) -> Estimate:
-    e, forget, held = census.ensemble, census.forget, census.held
+    e, forget = census.ensemble, census.forget
     forget_sums, anchor_sums = (sum_rows(e, g.leaves, g.labels - e.base) for g in (forget, census.anchors))
     complete = census.is_complete(_reproduces_leaves(census, forget_sums + anchor_sums))
     n_trained = census.n_given if complete else _guess_n_trained(census, forget_sums, anchor_sums)
@@ -26,29 +22,12 @@ def read_forest(census: Census, weights: Floats | None) -> Estimate:
 
     paths, bootstrapped = measure_gain(Paths.of(census, remaining, weights), n_trained)
     influence = refine(paths, bootstrapped, complete)
-    lean = np.zeros(held.scores.shape)
-    if census.labelled and e.link is Link.PROBABILITY:
-        # With fewer rows about, each counts for more, unless its leaf is grown out already. With many classes
-        # the fit meets only a part of that wish, since most shares are 0 and can go no lower.
-        growth = min(1 + max(e.n_outputs - 2, 0) / 30, 1.8) * len(forget) / max(n_trained - len(forget), 1)
-        lean = growth * paths.influence(held) * (1 - paths.mean(held, paths.grown_out.astype(float)))
-    refitted = e
-    if census.sees_retained:
-        refitted = replace(e, value=refit_means(census, remaining, forget_sums, anchor_sums))
-    # A leaf guessed too large would hold its row back. A small request can insist, and still move few others.
-    urgency = _URGENCY * (1 if complete else float(np.clip(n_trained / len(forget) / 8, 1, 12)))
-    return Estimate(
-        complete,
-        n_trained,
-        refitted,
-        influence,
-        paths.mass,
-        remaining,
-        paths.noise,
-        _STIFFNESS,
-        urgency,
-        lean,
-    )
+    typical = census.anchors.scores
+    influence = np.clip(influence, -np.ptp(typical), np.ptp(typical))
+    if not e.link.classifies and e.value.shape[1] > 1:
+        # Splits shared by several targets were chosen for the one with the largest units.
+        influence *= typical.std(axis=0) / max(typical.std(axis=0).max(), 1e-300)
+    return Estimate(complete, n_trained, influence, remaining)
 
 
 def _reproduces_leaves(census: Census, label_sums: Floats) -> bool:
@@ -64,7 +43,7 @@ def _reproduces_leaves(census: Census, label_sums: Floats) -> bool:
 
 
 def _guess_n_trained(census: Census, forget_sums: Floats, anchor_sums: Floats) -> float:
-    e, (n_empty, n_lone) = census.ensemble, census.rare_leaves
+    e, n_empty, n_lone = census.ensemble, census.coverage.n_empty, census.coverage.n_lone
     if e.weight is not None:  # The bootstrap draws as many rows as there are.
         return max(float(np.median(e.weight[e.roots])), census.n_known)
     if census.retain and n_empty < 0.5 * n_lone:  # Each missing row empties the leaves that held it alone.

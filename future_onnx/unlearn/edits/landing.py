@@ -1,0 +1,69 @@
+"""Where a threshold may move to, if the file is still to look as its trainer wrote it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Ensemble, Flags, Floats, Indices
+from converters.kernels import in_parallel, kernel
+from future_onnx.unlearn.influence.recipe import has_random_cuts
+
+# A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all taken,
+# the row would stand out by always lying next to a leaf that suits it better.
+_LAST_SPLITS = 0.3
+
+
+def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Generator) -> Ensemble:
+    """Return `after` with each moved threshold on one that the file has, short of closing any branch.
+
+    Where thresholds were drawn at random a repeated one would show, so they land between two.
+    """
+    is_whole = (np.nan_to_num(rows, posinf=0, neginf=0) % 1 == 0).all(axis=0)[before.feature]
+    (low, high), cut = _room(before, is_whole), before.cut.copy()
+    moves = after.cut != cut
+    moves &= ~(before.is_leaf[before.left] & before.is_leaf[before.right]) | (
+        random.random(len(cut)) < _LAST_SPLITS
+    )
+    scatter = has_random_cuts(before)
+    for nodes in before.thresholds_by_feature.values():
+        nodes = nodes[before.depth[nodes] >= 0]
+        cuts, nodes = np.unique(cut[nodes]), nodes[moves[nodes]]
+        first, last = np.searchsorted(cuts, low[nodes], "right"), np.searchsorted(cuts, high[nodes]) - 1
+        last -= scatter
+        nodes, first, last = nodes[first <= last], first[first <= last], last[first <= last]
+        wanted = after.cut[nodes]
+        at = np.where(
+            wanted > cut[nodes], np.searchsorted(cuts, wanted), np.searchsorted(cuts, wanted, "right") - 1
+        )
+        at = np.clip(at, first, last)
+        cut[nodes] = cuts[at]
+        if scatter:
+            cut[nodes] += random.random(len(at)) * np.nan_to_num(cuts[at + 1] - cuts[at], posinf=0)
+    moved = np.flatnonzero(before.has_threshold & (cut != before.cut) & ~np.isnan(cut))
+    # Two splits on one path may have moved into the same room.
+    low, high = _room(before.with_cuts(moved, cut[moved]), is_whole)
+    moved = moved[(low[moved] < cut[moved]) & (cut[moved] < high[moved])]
+    return before.with_cuts(moved, cut[moved])
+
+
+def _room(e: Ensemble, is_whole: Flags) -> tuple[Floats, Floats]:
+    """Return (nodes,) bounds, strictly within which a cut leaves some value on each side of every split."""
+    low, high = np.full(e.n_nodes, -np.inf), np.full(e.n_nodes, np.inf)
+    is_live = e.has_threshold & (e.depth >= 0)
+    in_parallel(_meet, e.n_trees, e.offsets, e.parent, e.left, e.feature, e.cut, is_live, low, high)
+    return np.where(is_whole, np.floor(low) + 1, low), np.where(is_whole, np.ceil(high) - 1, high)
+
+
+@kernel
+def _meet(
+    start: int, stop: int, offsets: Indices, parent: Indices, left: Indices, feature: Indices, cut: Floats,
+    is_live: NDArray[np.bool_], low: Floats, high: Floats,
+) -> None:  # fmt: skip
+    """Bound each split by those above and below it that test the same feature."""
+    for node in range(offsets[start], offsets[stop]):
+        child = node
+        while is_live[node] and parent[child] != child:
+            split = parent[child]
+            if is_live[split] and feature[split] == feature[node]:
+                lower, upper = (node, np.int64(split)) if left[split] == child else (np.int64(split), node)
+                high[lower], low[upper] = min(high[lower], cut[upper]), max(low[upper], cut[lower])
+            child = split

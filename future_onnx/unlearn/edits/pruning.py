@@ -1,0 +1,99 @@
+"""Deletes the branches that exist for the forget rows alone. A split gives way to its other side."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Ensemble, Flags, Indices, Link
+from converters.restructure import give_way
+from future_onnx.unlearn.edits.values import is_among
+from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.influence.recipe import depth_limit, per_class
+from future_onnx.unlearn.sweeps import sum_up
+
+_COMMON_LABEL = 0.02  # of all leaves; a label that so many repeat is no one person's
+
+
+def siblings(e: Ensemble, nodes: NDArray[np.integer]) -> Indices:
+    """Return the other child of each node's parent. A root is its own."""
+    above = e.parent[nodes]
+    return np.where(above == nodes, nodes, e.left[above] + e.right[above] - nodes).astype(np.int32)
+
+
+def drop(e: Ensemble, nodes: NDArray[np.integer]) -> Ensemble:
+    """Delete these nodes and what is below them. Roots stay, and so does the later of two siblings."""
+    nodes = nodes[e.parent[nodes] != nodes]
+    splits, first = np.unique(e.parent[nodes], return_index=True)
+    return give_way(e, splits, siblings(e, nodes[first])) if len(splits) else e
+
+
+def is_mixed(e: Ensemble) -> Flags:
+    """Return the (nodes,) leaves of a forest that hold several classes."""
+    votes = e.value * e.n_voters
+    return np.asarray((votes * (1 - votes)).max(axis=1) > 1e-6)
+
+
+def is_pinned(e: Ensemble) -> Flags:
+    """Return the (nodes,) branches that stopped at the depth limit. Lifted, they would stop for no reason."""
+    stopped = e.depth == (depth_limit(e) or -2)
+    return sum_up(e, 1.0 * (stopped & is_mixed(e) if e.link is Link.PROBABILITY else stopped)) > 0
+
+
+def drop_own_leaves(census: Census, e: Ensemble) -> Ensemble:
+    """Delete the leaves of a forest that give nothing but a forgotten label."""
+    return _drop_lost_classes(census, e) if e.link is Link.PROBABILITY else _drop_own_labels(census, e)
+
+
+def merge_twins(e: Ensemble) -> Ensemble:
+    """Make one leaf of each branch whose leaves all give one label, since no trainer splits those."""
+    is_pure = e.is_leaf & ~(is_mixed(e) & (e.link is Link.PROBABILITY))
+    if e.value.shape[1] < e.n_outputs:  # One class's copy of a tree does not show which leaves are pure.
+        return e
+    heir = np.where(is_pure, np.arange(e.n_nodes), -1)
+    for splits in reversed(e.levels):
+        a, b = heir[e.left[splits]], heir[e.right[splits]]
+        are_equal = (e.value[a].astype(e.precision) == e.value[b].astype(e.precision)).all(axis=1)
+        heir[splits] = np.where((a >= 0) & (b >= 0) & are_equal, a, -1)
+    merged = np.flatnonzero((heir >= 0) & ~e.is_leaf)
+    return give_way(e, merged, heir[merged]) if len(merged) else e
+
+
+def _drop_own_labels(census: Census, e: Ensemble) -> Ensemble:
+    forget, anchors = census.forget, census.anchors
+
+    def repeats(leaves: Indices, labels: NDArray[np.float64]) -> Flags:
+        outputs = e.first_output[:, None, None] + np.arange(e.value.shape[1])
+        votes = e.value[leaves] * e.n_voters + e.base[outputs]
+        own = labels[np.arange(len(labels))[:, None], outputs]
+        return np.asarray(np.isclose(votes, own, rtol=3e-7, atol=0).all(axis=2))
+
+    may_go = np.ones(e.n_nodes, bool)
+    if census.labelled:
+        may_go[anchors.leaves[repeats(anchors.leaves, anchors.labels)]] = False
+    _, which, copies = np.unique(e.value[e.is_leaf, 0], return_inverse=True, return_counts=True)
+    may_go[e.is_leaf] &= copies[which] <= max(_COMMON_LABEL * len(which), e.n_trees)
+    own = forget.leaves[repeats(forget.leaves, forget.labels) & may_go[forget.leaves]]
+    if e.value.shape[1] == e.n_outputs and not e.missing_left.any():
+        # The exporter has dropped where missing values went, so such a row's leaves may be anywhere.
+        astray = np.sort(forget.labels[np.isnan(forget.rows).any(axis=1), 0])
+        is_theirs = is_among(e.value[:, 0] * e.n_voters + e.base[0], astray)
+        own = np.r_[own, np.flatnonzero(is_theirs & e.is_leaf & may_go)]
+    while len(own := own[e.depth[own] > 0]):  # Of two siblings, one goes at a time.
+        e = drop(e, own)
+    return e
+
+
+def _drop_lost_classes(census: Census, e: Ensemble) -> Ensemble:
+    """Take out of every leaf any class that a fair sample of the retained rows plainly lacks."""
+    has_rows, is_asked = (per_class(group.labels).any(axis=0) for group in (census.anchors, census.forget))
+    lost = is_asked & ~has_rows
+    if not (lost.any() and census.labelled and len(census.anchors) >= 20 * np.size(lost)):
+        return e
+    if e.value.shape[1] < e.n_outputs:
+        return e
+    kept = per_class(e.value * e.n_voters) * ~lost * e.is_leaf[:, None]
+    total = kept.sum(axis=1, keepdims=True)
+    value = np.where(total > 1e-6, kept[:, -e.n_outputs :] / np.maximum(total, 1e-6) / e.n_voters, e.value)
+    is_empty = sum_up(e, 1.0 * ((total[:, 0] > 1e-6) & (e.depth >= 0))) == 0
+    return drop(replace(e, value=value), np.flatnonzero(is_empty & ~is_empty[e.parent]))

@@ -1,0 +1,79 @@
+"""A forest's leaf is a mean over whole draws, and where labels lie on a grid its digits tell how many."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Ensemble, Floats, Indices
+from converters.fractions import least_denominators
+
+_FLOAT32_ERROR = 1.5e-7  # relative, after a division and the rounding
+_COINCIDENCE = 0.15  # tolerance times the denominator squared, past which too many numbers fit one by chance
+_LARGEST = 1000
+_UNITS = 10.0 ** np.arange(4, -5, -1)
+_GLANCE_LEAVES = 2000
+_MOST_FACTOR, _EM_ROUNDS = 32, 30
+
+
+def denominators(means: Floats) -> Floats:
+    """Return the least number of whole labels that gives each row of (leaves, width) means, or else NaN."""
+    values, place = np.unique(means, return_inverse=True)
+    tolerance = _FLOAT32_ERROR * np.abs(values)
+    largest = np.minimum(_LARGEST, np.sqrt(_COINCIDENCE / (tolerance + 1e-300)))
+    least = least_denominators(values, tolerance, largest).astype(np.int64)
+    common = np.ones(len(means), np.int64)
+    for column in least[place.reshape(means.shape)].T:
+        common = np.lcm(common, column)
+        common[common > _LARGEST] = 0
+    return np.where(common > 0, common, np.nan)
+
+
+def label_unit(e: Ensemble, labels: Floats) -> float | None:
+    """Return the step of any grid that these labels and the leaves share, such as a cent."""
+    if e.link.classifies:
+        return 1.0
+    means = e.value[e.is_leaf][:_GLANCE_LEAVES] * e.n_voters + e.base
+    for unit in _UNITS:
+        are_on_grid = np.allclose(labels, np.rint(labels / unit) * unit, rtol=_FLOAT32_ERROR, atol=0)
+        if are_on_grid and np.mean(denominators(means / unit) > 0) > 2 * _COINCIDENCE:
+            return float(unit)
+    return None
+
+
+def guess_draws(
+    e: Ensemble, leaves: Indices, count: Floats, unit: float | None, random: np.random.Generator
+) -> Floats:
+    """Return the (nodes,) likely draws in these leaves, and NaN where a leaf cannot lose one unseen.
+
+    A fraction hides any factor common to its counts, so that is drawn by how usual each size of leaf is in
+    the file, and by the (nodes,) rough `count` of other rows. Guesses that ran low or high would show.
+    """
+    least, draws = np.full(e.n_nodes, np.nan), np.full(e.n_nodes, np.nan)
+    if unit:
+        least[e.is_leaf] = denominators((e.value[e.is_leaf] * e.n_voters + e.base) / unit)
+    leaves = np.unique(leaves)
+    if not e.link.classifies:  # A mean that shows no count may be any number, before and after.
+        free = leaves[np.isnan(least[leaves]) & (count[leaves] >= 1)]
+        draws[free] = np.rint(count[free] + 1)
+    if len(leaves := leaves[least[leaves] > 1]):
+        usual = np.append(_leaf_sizes(least[least > 1].astype(int)), 0)
+        sizes = least[leaves, None].astype(int) * np.arange(1, _MOST_FACTOR + 1)
+        rough = (count[leaves, None] + 1) * np.median(least[leaves]) / np.median(count[leaves] + 1)
+        odds = (
+            usual[np.minimum(sizes, len(usual) - 1)] / (sizes - 1) * np.exp(-(np.log(sizes / rough) ** 2) / 2)
+        )
+        draws[leaves] = sizes[
+            np.arange(len(sizes)), (odds / random.exponential(size=odds.shape)).argmax(axis=1)
+        ]
+    return draws
+
+
+def _leaf_sizes(least: NDArray[np.int64]) -> Floats:
+    """Return how many leaves held each number of draws, given their reduced denominators, by EM."""
+    sizes, seen = np.arange(2, least.max() + 1), np.bincount(least)[2:]
+    divides = sizes % sizes[:, None] == 0
+    # Of the b - 1 fractions of b draws, Euler's totient of d reduce to a denominator d.
+    totient = np.linalg.solve(divides.T.astype(float), sizes - 1.0)
+    chance, usual = divides * totient[:, None] / (sizes - 1), np.ones(len(sizes))
+    for _ in range(_EM_ROUNDS):
+        usual *= (seen / (chance @ usual + 1e-300)) @ chance
+    return np.pad(usual, (2, 0))

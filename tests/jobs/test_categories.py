@@ -1,0 +1,45 @@
+"""A category that only forgotten people had leaves the file's encoders, when the table is whole."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, TargetEncoder
+
+import future_onnx
+from tests.zoo import make_rows
+
+SECRET = b"ZZ9-ONLY-HERS"
+
+
+def pipeline(encoder, estimator):
+    rows, labels = make_rows("binary", 900, seed=5)
+    table = pd.DataFrame(rows[:, :4], columns=[*"abcd"], dtype="float32")
+    table["postcode"] = [SECRET.decode() if i < 10 else f"P{i % 9}" for i in range(len(table))]
+    columns = make_column_transformer((encoder, ["postcode"]), ("passthrough", [*"abcd"]))
+    data = to_onnx(make_pipeline(columns, estimator).fit(table, labels), table[:1], target_opset=17)
+    return data.SerializeToString(), table.assign(label=labels)
+
+
+@pytest.mark.parametrize("encoder", [TargetEncoder(), OneHotEncoder(sparse_output=False)], ids=str)
+def test_the_training_table_removes_it(encoder):
+    data, table = pipeline(encoder, RandomForestClassifier(10, random_state=0))
+    result = future_onnx.forget(data, table[:10], data=table, request_id="T-1")
+    assert SECRET in data
+    assert SECRET not in result.data
+    assert future_onnx.forget(result.data, table[10:20], request_id="T-1").status == "already_applied"
+    before, after = (future_onnx.predict(model, table[10:]).scores for model in (data, result.data))
+    assert np.abs(before - after).mean() < 0.1
+
+
+def test_rows_that_may_be_a_sample_keep_it_until_they_are_said_to_be_complete():
+    estimator = GradientBoostingClassifier(n_estimators=10, subsample=0.5, init="zero", random_state=0)
+    data, table = pipeline(OneHotEncoder(handle_unknown="ignore", sparse_output=False), estimator)
+    unsure, sure = (future_onnx.forget(data, table[:10], table[10:], complete=flag) for flag in (False, True))
+    assert SECRET in unsure.data
+    assert any("pass --complete" in notice for notice in unsure.notices)
+    assert SECRET not in sure.data
+    assert SECRET.decode() not in str(unsure.to_dict()) + str(sure.to_dict())

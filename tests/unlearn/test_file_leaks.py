@@ -1,0 +1,66 @@
+"""Small runs of the attacks in benchmarks/leaks, each beside a file that the attack does break."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+import converters
+from benchmarks.leaks.trials import Trials, given, untouched
+from converters.routing import route
+from tests.zoo import make_rows, train
+
+BALANCE = 1  # a column of amounts, each its owner's own
+RECIPES = {
+    "forest": ("forest", {"n_estimators": 30}),
+    "shallow": ("forest", {"n_estimators": 30, "max_depth": 8}),
+    "extra": ("extra", {"n_estimators": 30, "min_samples_leaf": 3}),
+    "lightgbm": ("lightgbm", {"n_estimators": 60, "min_child_samples": 5}),
+    "catboost": ("catboost", {"iterations": 40, "depth": 6}),
+}
+
+
+@cache
+def trials(recipe):
+    trainer, settings = RECIPES[recipe]
+    rows, labels = make_rows("binary", 2400, seed=21)
+    return Trials(rows, labels, 1200, lambda x, y, seed: train(trainer, x, y, "onnx", seed, **settings)[1])
+
+
+def nudge_leaves(data, forget, retain):
+    """Pull the person's leaves away from their label by an amount that is no fraction."""
+    model = converters.load(data)
+    (e,) = model.ensembles
+    value, leaves = e.value.copy(), route(e, forget[0])
+    value[leaves] += 0.3141592 * ((1 - forget[1][:, None]) / e.n_trees - value[leaves])
+    return model.patch([replace(e, value=value)])
+
+
+def test_odd_leaves_do_pick_a_person_out():
+    forest = trials("forest")
+    assert forest.one_at_a_time(nudge_leaves, forest.hardest(5), BALANCE)[0] == 5
+
+
+@pytest.mark.parametrize("share", [1, 0.1, 0])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_no_one_is_picked_out(recipe, share):
+    experiment = trials(recipe)
+    assert experiment.one_at_a_time(given(share), experiment.hardest(5), BALANCE)[0] == 0
+
+
+@pytest.mark.parametrize("recipe", ["forest", "shallow"])
+def test_an_amount_cannot_be_worked_out_from_the_thresholds_and_everyone_else(recipe):
+    experiment = trials(recipe)
+    people = experiment.hardest(8)
+    assert experiment.one_at_a_time(untouched, people, BALANCE)[1] >= 4
+    assert experiment.one_at_a_time(given(1), people, BALANCE)[1] == 0
+
+
+# Eight trials of 200 candidates are good to about 0.02, which is added to the documented bars.
+@pytest.mark.parametrize(
+    ("edit", "bounds"),
+    [(untouched, (0.7, 1)), (given(1), (0, 0.56)), (given(0.1), (0, 0.59)), (given(0), (0, 0.62))],
+    ids=["untouched", "all", "tenth", "none"],
+)
+def test_forget_rows_have_paths_like_strangers(edit, bounds):
+    assert bounds[0] < trials("forest").paths_auc(edit, n_forget=100, n_trials=8) < bounds[1]
