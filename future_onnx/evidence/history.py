@@ -150,10 +150,20 @@ class History:
         # A request is stopped only by drift that is surely there. The rest counts against the next.
         n_rows = min(latest.retained, _DRIFT_ROWS)
         sure = latest.drift * (1 - Z / math.sqrt(2 * n_rows)) if n_rows >= _FEWEST_TO_JUDGE else 0.0
-        spent = History((*earlier, replace(latest, drift=sure))).drift
+        # Retraining a forest of a few trees would itself pass the default, so that does not limit regrowth.
+        counted = [
+            entry
+            for entry in (*earlier, replace(latest, drift=sure))
+            if entry.technique != "regrow" or limit < Gates.max_drift
+        ]
+        spent = History(tuple(counted)).drift
         finding = f"Drift over all requests is {self.drift:.3f}, of a budget of {limit:g}."
         if spent <= limit < self.drift:
-            finding += " This request's share is too rough to stop it, but will stop the next."
+            finding += (
+                " This request's share is too rough to stop it, but will stop the next."
+                if len(counted) == len(self.requests)
+                else " Some of it comes of regrowth, which moves predictions as retraining would."
+            )
         return _spent("drift", spent > limit, finding, self.drift, limit)
 
 

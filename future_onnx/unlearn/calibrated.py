@@ -19,7 +19,8 @@ from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome, T
 from future_onnx.unlearn.regrow.method import regrow
 
 _GLANCE_ROWS = 1000
-_FOREST_URGENCY = 3.0  # how many retained rows a forget row outweighs, when thresholds move
+# How many retained rows a forget row outweighs when thresholds move. Mixed leaves can lose draws instead.
+_PURE_URGENCY, _MIXED_URGENCY = 10.0, 3.0
 
 
 def calibrate(
@@ -57,7 +58,14 @@ def _edit_forest(
     )
     on_progress(0.5)
     edited = fit_thresholds(
-        census, estimate.n_trained, edited, wanted, options, random, urgency=_FOREST_URGENCY, is_last=False
+        census,
+        estimate.n_trained,
+        edited,
+        wanted,
+        options,
+        random,
+        urgency=_forest_urgency(edited),
+        is_last=False,
     )
     on_progress(0.9)
     edited = take_out(census, edited, wanted, estimate.count, random, keeps_leaves=options.edit != "all")
@@ -89,6 +97,11 @@ def _edit_booster(
     if not keeps_leaves:
         edited = fit_leaves(census, estimate, edited, target, random)
     return _outcome(census, edited, estimate.complete, "thresholds" if keeps_leaves else "leaves")
+
+
+def _forest_urgency(e: Ensemble) -> float:
+    is_pure = e.link is Link.PROBABILITY and pruning.is_mixed(e).sum() < e.is_leaf.sum() / 10
+    return _PURE_URGENCY if is_pure else _MIXED_URGENCY
 
 
 def _holds_means(e: Ensemble) -> bool:

@@ -87,12 +87,13 @@ def test_only_the_largest_drift_of_regrowth_counts():
     assert failed(*entries, ENTRY) == []
     nearly_spent = replace(ENTRY, drift=0.19)
     assert failed(nearly_spent, ENTRY) == []
-    assert failed(nearly_spent, replace(REGROWN, drift=0.08), ENTRY) == ["drift"]
+    assert failed(nearly_spent, replace(REGROWN, drift=0.08), ENTRY, max_drift=0.199) == ["drift"]
 
 
-def test_regrowth_keeps_to_the_limit_too():
-    assert failed(*[replace(REGROWN, drift=0.15)] * 3) == []
-    assert failed(replace(REGROWN, drift=0.3)) == failed(REGROWN, max_drift=0.01) == ["drift"]
+def test_regrowth_keeps_to_a_limit_stricter_than_the_default():
+    unstable = replace(REGROWN, drift=0.3)
+    assert failed(unstable) == failed(unstable, ENTRY) == []
+    assert failed(unstable, max_drift=0.1) == failed(replace(ENTRY, drift=0.21), REGROWN) == ["drift"]
 
 
 def test_a_class_that_is_forgotten_whole_hands_on_its_probability_without_drift():

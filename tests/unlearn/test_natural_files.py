@@ -27,7 +27,10 @@ def test_a_forest_gains_no_node_that_training_cannot_give(settings, share):
     for name in "closed", "no whole number", "off the grid", "no fraction", "stopped early":
         assert after[name].sum() <= before[name].sum(), name
     moved = edited.threshold != original.threshold
-    assert np.isin(edited.threshold[moved], original.threshold).mean() > 0.99
+    region = moved & (original.feature == 4)  # All of its few thresholds recur.
+    assert np.isin(edited.threshold[region], original.threshold).all()
+    lone = [marks["lone threshold"].mean() for marks in (before, after)]
+    assert lone[1] == pytest.approx(lone[0], rel=0.05)
     assert np.bincount(original.tree[moved], minlength=original.n_trees).min() > 0
     first, last = (part.sum() for part in np.array_split(moved, 2))
     assert 0.75 < first / last < 1.33

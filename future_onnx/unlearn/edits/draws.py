@@ -21,7 +21,7 @@ Positions = NDArray[np.intp]
 
 _PACE = 0.5, 1.0, 1.0, 1.0  # of what is left, in each round; rows that share leaves also move each other
 _SCATTER = 1.5  # of a cost's logarithm. Always taking the cheapest step would leave a pattern.
-_LEAST_COST, _MOST_COST = 2.0, 200.0  # rows that a step may move, for a row with nothing and all to lose
+_LEAST_COST, _MOST_COST = 2.0, 1000.0  # rows that a step may move, for a row with nothing and all to lose
 _RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
 
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import in_parallel, kernel
-from future_onnx.unlearn.influence.recipe import has_random_cuts
+from future_onnx.unlearn.influence.recipe import has_random_cuts, is_binned, is_cart
 
 # A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all taken,
 # the row would stand out by always lying next to a leaf that suits it better.
@@ -15,7 +15,7 @@ _LAST_SPLITS = 0.3
 def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Generator) -> Ensemble:
     """Return `after` with each moved threshold on one that the file has, short of closing any branch.
 
-    Where thresholds were drawn at random a repeated one would show, so they land between two.
+    Repeats would show among thresholds that occur once, so that share of them lands between two instead.
     """
     is_whole = (np.nan_to_num(rows, posinf=0, neginf=0) % 1 == 0).all(axis=0)[before.feature]
     (low, high), cut = _room(before, is_whole), before.cut.copy()
@@ -23,21 +23,23 @@ def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Gene
     moves &= ~(before.is_leaf[before.left] & before.is_leaf[before.right]) | (
         random.random(len(cut)) < _LAST_SPLITS
     )
-    scatter = has_random_cuts(before)
+    are_random, are_edges = has_random_cuts(before), is_binned(before) or not is_cart(before)
     for nodes in before.thresholds_by_feature.values():
         nodes = nodes[before.depth[nodes] >= 0]
-        cuts, nodes = np.unique(cut[nodes]), nodes[moves[nodes]]
-        first, last = np.searchsorted(cuts, low[nodes], "right"), np.searchsorted(cuts, high[nodes]) - 1
-        last -= scatter
-        nodes, first, last = nodes[first <= last], first[first <= last], last[first <= last]
-        wanted = after.cut[nodes]
-        at = np.where(
-            wanted > cut[nodes], np.searchsorted(cuts, wanted), np.searchsorted(cuts, wanted, "right") - 1
+        (cuts, copies), n_nodes, nodes = (
+            np.unique(cut[nodes], return_counts=True),
+            len(nodes),
+            nodes[moves[nodes]],
         )
-        at = np.clip(at, first, last)
-        cut[nodes] = cuts[at]
-        if scatter:
-            cut[nodes] += random.random(len(at)) * np.nan_to_num(cuts[at + 1] - cuts[at], posinf=0)
+        is_new = are_random | ((random.random(len(nodes)) * n_nodes < np.sum(copies == 1)) & (not are_edges))
+        first = np.searchsorted(cuts, low[nodes], "right")
+        last = np.searchsorted(cuts, high[nodes]) - 1 - is_new
+        nodes, first, last, is_new = (array[first <= last] for array in (nodes, first, last, is_new))
+        wanted = after.cut[nodes]
+        beyond = np.searchsorted(cuts, wanted), np.searchsorted(cuts, wanted, "right") - 1
+        at = np.clip(np.where(wanted > cut[nodes], *beyond), first, last)
+        step = random.random(len(at)) * np.nan_to_num(cuts[at + is_new] - cuts[at], posinf=0)
+        cut[nodes] = cuts[at] + np.where(is_whole[nodes] & (not are_random), np.floor(2 * step) / 2, step)
     moved = np.flatnonzero(before.has_threshold & (cut != before.cut) & ~np.isnan(cut))
     # Two splits on one path may have moved into the same room.
     low, high = _room(before.with_cuts(moved, cut[moved]), is_whole)

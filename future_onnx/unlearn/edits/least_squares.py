@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats, Indices
+from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.routing import sum_leaves, sum_rows
 
 _N_STEPS = 12  # further steps mostly fit the anchors' accidents
@@ -23,10 +23,11 @@ class Wish:
 class FreeLeaves:
     """The leaves that may change, packed into slots so that the cost follows their number."""
 
-    def __init__(self, ensemble: Ensemble, leaves: Indices) -> None:
+    def __init__(self, ensemble: Ensemble, leaves: Indices, is_fixed: Flags) -> None:
         self.ensemble = ensemble
         free = np.zeros(ensemble.n_nodes, bool)
         free[leaves] = True
+        free &= ~is_fixed.all(axis=1)
         free &= ensemble.value.any(
             axis=1
         )  # A leaf that no row trained holds exactly 0, and would show a change.

@@ -36,7 +36,7 @@ def fit_leaves(
     """Return `edited` with the leaves that forget rows reach moved towards the target."""
     if not target.shift.any():
         return edited
-    link, forget, free = edited.link, census.forget, FreeLeaves(edited, target.leaves)
+    link, forget, free = edited.link, census.forget, FreeLeaves(edited, target.leaves, estimate.is_fixed)
 
     def slots(group: Group) -> Indices:
         return free.slots(route(edited, group.rows))

@@ -13,7 +13,7 @@ from future_onnx.unlearn.gradient.objectives import ShiftObjective
 from future_onnx.unlearn.influence.census import Census
 from future_onnx.unlearn.options import Options
 
-_QUICK_STEPS = 6  # long strides do, where an edit of the leaves finishes the job
+_QUICK_STEPS = 8  # long strides do, where an edit of the leaves finishes the job
 _SMALLEST_BATCH = 128
 
 

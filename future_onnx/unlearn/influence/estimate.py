@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -20,3 +20,4 @@ class BoosterEstimate(Estimate):
     refitted: Ensemble  # the same splits, with the leaves that the retained rows alone would have given
     mass: Floats  # (nodes, width) the curvature of the training loss in each leaf
     noise: Floats  # (nodes, width) proportional to the label noise that each leaf has absorbed
+    is_fixed: Flags  # (nodes, width) leaves that must keep their value

@@ -1,5 +1,7 @@
 """From a census of a booster to its `Estimate`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Floats, Link
@@ -18,6 +20,7 @@ from future_onnx.unlearn.sweeps import sum_down
 # Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
 _FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
 _EXACT = 1e-3  # a misfit that only rounding explains
+_SATURATED = 0.1
 _SPENT_AGE = 30.0  # rounds times pace, past which residuals are spent and splits grow weaker than chance
 
 
@@ -59,7 +62,18 @@ def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> 
 
     noise = sum_down(e, noise_share * splits.step) * splits.mass * e.is_leaf[:, None]
     count = census.remaining(n_trained)
-    return BoosterEstimate(complete, n_trained, influence, count, await_refit(), splits.mass, noise)
+    refitted, is_fixed = await_refit(), _is_saturated(training) & (census.forget_count < count / 4)[:, None]
+    refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
+    return BoosterEstimate(complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed)
+
+
+def _is_saturated(training: Training) -> Flags:
+    """Return the (nodes, width) leaves that hold sure rows of one class.
+
+    Their Newton step is the learning rate whichever rows they are, so they pile up there and a change shows.
+    """
+    size = np.abs(training.booster.steps) / training.newton.rate
+    return (np.abs(size - 1) < _SATURATED) & (training.census.ensemble.link is Link.LOGISTIC)
 
 
 def _own_pulls(training: Training, pull: Floats) -> Floats:

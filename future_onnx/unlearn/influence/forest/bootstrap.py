@@ -11,12 +11,14 @@ import numpy as np
 from converters.ensemble import Floats
 from future_onnx.unlearn.influence.census import Group
 from future_onnx.unlearn.influence.forest.influence import Paths, dots
-from future_onnx.unlearn.influence.forest.second_opinion import N_FOLDS, correct_rows
+from future_onnx.unlearn.influence.forest.second_opinion import N_FOLDS, branches, correct_rows
 from future_onnx.unlearn.influence.recipe import has_random_cuts, row_weights
 
 _GAIN_SPREAD = 0.7  # of the gain's logarithm, from one forest to another
+_GRID = np.linspace(-3, 3, 241)  # in such spreads
+_USUAL_ODDS = 3.0  # logarithmic
+_OWN_ERRORS = {False: 0.8, True: 0.55}  # their weight, by whether retained rows measured the gain
 _MIN_ROWS = 30
-_PAST_DRAWS = 0.93  # what a row's draws did, over what one more would: a split's gain is convex in them
 
 
 def measure_gain(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
@@ -38,10 +40,15 @@ def measure_gain(paths: Paths, n_trained: float) -> tuple[Paths, bool]:
     ratio = float(gaps.mean() / expected.mean())
     scatter = np.var(gaps - ratio * expected) / expected.mean() ** 2 * max(1 - n_rows / n_trained, 0)
     variance = float(scatter + 4 * paths.gain**2) / n_rows
-    if ratio < 0.15 * paths.gain or ratio**2 < 4 * variance:
+    gains, is_random = paths.gain * np.exp(_GAIN_SPREAD * _GRID), has_random_cuts(census.ensemble)
+    prior = np.exp(-(_GRID**2) / 2)
+    posterior = np.log(prior / prior.sum()) - (ratio - gains) ** 2 / (2 * variance)
+    # Without a bootstrap there is no gap. That is the rule with random cuts, and otherwise the exception.
+    against = -(ratio**2) / (2 * variance) + _USUAL_ODDS * (1 if is_random else -1)
+    if against > np.logaddexp.reduce(posterior):
         return _without_bootstrap(paths), False
-    trust = _GAIN_SPREAD**2 / (_GAIN_SPREAD**2 + variance / ratio**2)
-    return replace(paths, gain=paths.gain * min(ratio / paths.gain, 8) ** trust), True
+    gain = np.exp(np.average(np.log(gains), weights=np.exp(posterior - posterior.max())))
+    return replace(paths, gain=float(gain)), True
 
 
 def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
@@ -54,9 +61,12 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     if len(forget) < _MIN_ROWS:
         agrees = np.isclose(e.value[forget.leaves] * e.n_voters + e.base, forget.labels, 1e-4, 1e-6)
         # Only a row that a tree never drew can disagree with a grown-out leaf.
-        if not complete and (grown & ~agrees.all(axis=2)).any():
-            influence += grown.mean(axis=0)[:, None] ** 2 * (paths.out_of_bag() - influence)
-        return influence
+        if complete or not (grown & ~agrees.all(axis=2)).any():
+            return influence
+        # A few rows' own errors are unbiased but noisy, so they are steadied by the best other guess at hand.
+        steady = influence if bootstrapped else _nearby(paths)
+        own = steady + _OWN_ERRORS[bootstrapped] * (paths.out_of_bag() - steady)
+        return influence + grown.mean(axis=0)[:, None] ** 2 * (own - influence)
     if not bootstrapped or not influence.any():
         return influence
 
@@ -69,6 +79,13 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     if complete or e.n_trees < N_FOLDS or ratio < factor / 3:
         return factor * influence
     return correct_rows(paths, factor * influence)
+
+
+def _nearby(paths: Paths) -> Floats:
+    """Return the forget rows' influence, if unseen they would score as the branches around them do."""
+    forget, (_, branch, _) = paths.census.forget, branches(paths.census)
+    influence: Floats = forget.scores - paths.census.ensemble.base - paths.mean(branch, paths.votes)
+    return influence
 
 
 def _without_bootstrap(paths: Paths) -> Paths:
@@ -93,7 +110,7 @@ def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:
     e = paths.census.ensemble
     votes = e.value * e.n_voters
     # The gap is what one more draw would do. In a grown-out leaf only the first does anything.
-    tilt = np.where(paths.grown_out, np.expm1(1), _PAST_DRAWS) * (votes - _centre(paths)[: votes.shape[1]])
+    tilt = np.where(paths.grown_out, np.expm1(1), 1.0) * (votes - _centre(paths)[: votes.shape[1]])
     drawn = dots(tilt, votes)
     return np.vstack(
         [

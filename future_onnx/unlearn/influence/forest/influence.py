@@ -15,6 +15,7 @@ from future_onnx.unlearn.sweeps import shrunk_mean, sum_down, sum_up, tally
 _SEARCHED_GAIN, _RANDOM_GAIN = 1.8, 0.95  # usual where thresholds were searched for, and drawn at random
 _NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 _MOST_LENT = 2 / 3  # of a row's residual, by any one split, before the gain
+_PURE_SHARE = 0.8  # of the leaves above the depth limit. Rows that differ only in label leave a few mixed.
 
 
 @dataclass(frozen=True)
@@ -133,5 +134,8 @@ def isolates_rows(census: Census) -> bool:
 def _grown_out(census: Census, variance: Floats) -> Flags:
     e = census.ensemble
     short = (e.is_leaf & (e.depth < e.depth.max()))[:, None]
-    grown_out: Flags = short & (variance < 1e-5 if e.link is Link.PROBABILITY else isolates_rows(census))
-    return grown_out
+    if e.link is not Link.PROBABILITY:
+        return short & isolates_rows(census)
+    is_pure: Flags = short & (variance < 1e-5)
+    # Under a limit on leaf size, a row of another class would have made a pure leaf mixed, and not split it.
+    return is_pure & (is_pure.sum() > _PURE_SHARE * short.sum())

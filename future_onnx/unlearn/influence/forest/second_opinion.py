@@ -34,7 +34,7 @@ def correct_rows(paths: Paths, influence: Floats) -> Floats:
 
     seen, *around = (
         np.array([forget.labels - e.base - paths.mean(group, paths.votes, fold) for fold in folds])
-        for group in (forget, *_branches(paths.census))
+        for group in (forget, *branches(paths.census))
     )
     unbiased = seen + with_same_total(np.array([paths.out_of_bag(fold) for fold in folds]))
     modelled = seen + with_same_total(np.array([paths.influence(forget, fold) for fold in folds]))
@@ -61,7 +61,7 @@ def _regress(clues: Floats) -> Floats:
     return slopes * float(np.clip(1 - by_chance / max(slopes @ wanted, 1e-300), 0, 1))
 
 
-def _branches(census: Census) -> Iterator[Group]:
+def branches(census: Census) -> Iterator[Group]:
     """Yield the forget rows, stopped short of their leaves at ever larger branches."""
     e, forget = census.ensemble, census.forget
     n_leaves, stop = sum_up(e, e.is_leaf.astype(float)), np.arange(e.n_nodes, dtype=np.int32)
