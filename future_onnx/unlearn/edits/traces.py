@@ -22,9 +22,11 @@ def remove(census: Census, edited: Ensemble, complete: bool) -> Ensemble:
     """Remove the traces that the evidence allows. A branch that a sample misses is not an empty branch."""
     e, retain = census.ensemble, census.retain
     has_most = bool(retain) and census.coverage.is_most
-    if retain and (is_binned(e) or has_most or e.split.max() == Split.BELOW) and not has_random_cuts(e):
+    if retain and (is_binned(e) or has_most or e.split.max() == Split.BELOW):
         edited = move_bin_edges(edited, census.forget.rows, retain.features)
-        if census.seats and has_most and not is_binned(e):
+        # A random cut owes nothing to the rows next to it. Only forests, which have no base, draw them.
+        are_drawn = has_random_cuts(e) and not e.base.any()
+        if census.seats and has_most and not (is_binned(e) or are_drawn):
             edited = reseat(census, edited)
     edited = _drop_closed(census, _prune(census, edited) if complete else hide_extremes(census, edited))
     if retain and (complete or retain.is_table):
