@@ -15,6 +15,7 @@ from future_onnx.unlearn.influence.booster.training import Training
 _EARLY_AGE = 20.0  # most of the signal has been fitted by then
 _SIGNAL_AGE = 3.0  # over a booster's age, the share of its late rounds that is still signal
 _FACTORS = np.geomspace(0.4, 4, 25)
+_BY_HEART = 0.08  # log loss that the late rounds take off a row
 _MIN_ROWS = 30
 _MOST_CHANCE = 0.15  # relative standard error, past which the measured ratio is biased as well as noisy
 
@@ -50,6 +51,8 @@ def hindsight_factor(training: Training, pulls: Floats, doubt: float) -> float:
     scatter, own = float(np.linalg.norm(mended(measured))), measured * float((error * late_pull).sum())
     if scatter >= max(_MOST_CHANCE, doubt / 2) * own:
         return 1.0
+    if link.classifies:  # Signal cannot mend much so late, so rows learnt by heart make the check surer.
+        age *= max(1.0, own / len(forget) / _BY_HEART)
     variance = (0.08 + 5 / age) ** 2 + (scatter / own) ** 2 + (3 * _oddness(training, error)) ** 2
     return float((measured * (1 - _SIGNAL_AGE / age)) ** (doubt**2 / (doubt**2 + variance)))
 
