@@ -22,6 +22,7 @@ Positions = NDArray[np.intp]
 _PACE = 0.5, 1.0, 1.0, 1.0  # of what is left, in each round; rows that share leaves also move each other
 _SCATTER = 1.5  # of a cost's logarithm. Always taking the cheapest step would leave a pattern.
 _LEAST_COST, _MOST_COST = 2.0, 1000.0  # rows that a step may move, for a row with nothing and all to lose
+_MOST_SHARED = 0.3  # of the influence, since a person's like rows do help each other
 _RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
 
 
@@ -60,9 +61,17 @@ def take_out(
     draws = None if keeps_leaves else guess_draws(e, route(e, forget.rows), count, unit, random)
     bounds = (0.0, 1.0) if e.link is Link.PROBABILITY else (votes.min(), votes.max())
     known = _Leaves(count, draws, unit, bounds, is_pinned(census.ensemble))
+    influence = np.einsum("nk,nk->n", forget.scores - wanted, towards).clip(0)
+    expected, shared = None, 0.0
     for pace in _PACE:
         leaves = route(e, forget.rows)
         excess = np.einsum("nk,nk->n", e.base + sum_leaves(e, leaves, e.value) - wanted, towards)
+        # What a row loses through other rows' steps, strangers lose too, so it does not count.
+        if expected is not None:
+            shared = float(
+                np.clip(shared + (expected - excess.sum()) / (influence.sum() or 1), 0, _MOST_SHARED)
+            )
+        expected, excess = excess.sum(), excess + shared * influence
         if excess.sum() <= 0:
             break
         behind = np.flatnonzero(excess > 0)
@@ -73,7 +82,8 @@ def take_out(
         gain *= (gain > 1e-9) & (cost < _LEAST_COST + _MOST_COST * excess[rows])
         # Rows already past their mark count against the others, so that the whole does not overshoot.
         quota = pace * e.n_voters * excess[behind] * excess.sum() / excess[behind].sum()
-        e = _take(e, steps, _choose(gain, cost, quota, random), known)
+        chosen = _choose(gain, cost, quota, random)
+        e, expected = _take(e, steps, chosen, known), expected - gain[chosen].sum() / e.n_voters
     return e
 
 
