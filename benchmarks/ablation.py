@@ -85,7 +85,7 @@ def run(workspace: Workspace) -> None:
                 f"ablation {name}", partial(_edit, case, VARIANTS.get(name))
             )
             found, seconds = judge(case, outcome.scores), outcome.seconds and duration(outcome.seconds)
-            print_row(name, found.auc, found.left, found.attack, found.drift, found.trigger, seconds)
+            print_row(name, found.quality, found.left, found.attack, found.drift, found.trigger, seconds)
 
 
 def _edit(case: Case, variant: Callable[[Stages], Ensemble]) -> bytes:

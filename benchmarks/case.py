@@ -15,7 +15,7 @@ from benchmarks.clock import timed
 from benchmarks.datasets import arrays, load_table
 from benchmarks.recipes import RECIPES, fit
 from benchmarks.workspace import Workspace, made, remembered
-from tests.zoo.trainers import export
+from tests.zoo.trainers import export, make_estimator
 
 _N_RETRAINS = 4  # three make the reference, and one shows what a true retrain scores against it
 _N_DROPPED = 20  # rows left out of each retrain, so that a deterministic trainer varies as it does in use
@@ -23,7 +23,7 @@ _N_DROPPED = 20  # rows left out of each retrain, so that a deterministic traine
 
 @dataclass(frozen=True)
 class Run:
-    scores: np.ndarray  # (rows,) probability of the second class, for `Case.probes`
+    scores: np.ndarray  # (probes, classes) probabilities or (probes, 1) values
     seconds: float | None = None
 
 
@@ -36,6 +36,7 @@ class Case:
     recipe: str
     fraction: float
     backdoor: bool = False  # the forget rows carry a trigger and are labelled positive
+    suffix: str = "onnx"  # of the model's file
 
     def __str__(self) -> str:
         return f"{self.dataset}:{self.recipe}:{self.request}"
@@ -84,7 +85,8 @@ class Case:
         """The estimator, and the seconds that its `fit` took."""
         return remembered(self.model_folder / "trained", lambda: self._fit(*self.rows("train"), 0))
 
-    def model_file(self, suffix: str = "onnx") -> Path:
+    def model_file(self, suffix: str | None = None) -> Path:
+        suffix = suffix or self.suffix
         n_features, format = self.parts["train"].width - 1, "treelite" if suffix == "tl" else suffix
         path = self.model_folder / f"model.{suffix}"
         return made(path, lambda draft: draft.write_bytes(export(self.trained[0], n_features, format)))
@@ -94,7 +96,7 @@ class Case:
 
     def score(self, model: Any) -> np.ndarray:
         """Return what the file's own runtime gives the probes."""
-        return future_onnx.predict(model, self.probes[0], allow_misfit=True).scores[:, 1]
+        return future_onnx.predict(model, self.probes[0], allow_misfit=True).scores
 
     @cached_property
     def untouched(self) -> Run:
@@ -122,8 +124,9 @@ class Case:
         features, labels = self.rows("retain")
         kept = np.random.default_rng([self.workspace.seed, number]).permutation(len(labels))[_N_DROPPED:]
         fitted, seconds = self._fit(features[kept], labels[kept], number)
-        return Run(fitted.predict_proba(self.probes[0])[:, 1].astype(float), seconds)
+        scores = getattr(fitted, "predict_proba", fitted.predict)(self.probes[0])
+        return Run(scores.reshape(len(scores), -1).astype(float), seconds)
 
     def _fit(self, features: np.ndarray, labels: np.ndarray, number: int) -> tuple[Any, float]:
-        fit(self.recipe, features, labels, 0, n_estimators=1)  # Keeps the library's import off the clock.
+        make_estimator(RECIPES[self.recipe][0], False)  # Keeps the library's import off the clock.
         return timed(lambda: fit(self.recipe, features, labels, self.workspace.seed + number))

@@ -31,7 +31,7 @@ def draw(results: dict[tuple[Case, str], Figures], path: Path) -> None:
         percents = [100 * case.fraction for case in own]
         for method, style in _STYLES.items():
             if (own[0], method) in results:
-                losses = [100 * (results[c, method].auc - results[c, "retrained"].auc) for c in own]
+                losses = [100 * (results[c, method].quality - results[c, "retrained"].quality) for c in own]
                 below.plot(percents, losses, markersize=4, **style)
                 left = [results[case, method].left for case in own]
                 (legend[method],) = above.plot(percents, left, markersize=4, **style)

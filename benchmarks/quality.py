@@ -5,6 +5,8 @@ from functools import cache
 from itertools import groupby, product
 from pathlib import Path
 
+import numpy as np
+
 import future_onnx
 from benchmarks.case import Case, Run
 from benchmarks.clock import timed
@@ -38,7 +40,7 @@ def run(workspace: Workspace, plot: Path | None = None) -> None:
         for case in group:
             for method, outcome in _runs(case):
                 results[case, method] = found = judge(case, outcome.scores)
-                cells = found.auc, found.left, found.attack, found.drift, found.trigger
+                cells = found.quality, found.left, found.attack, found.drift, found.trigger
                 print_row(case.request, method, *cells, outcome.seconds and duration(outcome.seconds))
     if plot and results:
         from benchmarks.plot import draw
@@ -55,7 +57,8 @@ def _baselines(case: Case) -> Iterator[tuple[str, Run]]:
         def measure() -> Run:
             arguments = case.trained[0], *case.rows("retain")
             booster, seconds = timed(lambda: update(*arguments))
-            return Run(getattr(booster, predict)(case.probes[0]).astype(float), seconds)
+            second = getattr(booster, predict)(case.probes[0]).astype(float)
+            return Run(np.column_stack([1 - second, second]), seconds)
 
         yield update.__name__, remembered(case.folder / update.__name__, measure)
 

@@ -56,7 +56,7 @@ def run(workspace: Workspace) -> None:
             year = workspace.ours(case.folder / f"requests {given}", apply)
             whole, earliest = judge(case, year.scores), judge(case, year.scores, ends[N_EARLIEST - 1])
             print_row(
-                case, given, f"{whole.auc / retrained.auc:.4f}",
+                case, given, f"{whole.quality / retrained.quality:.4f}",
                 *(f"{found.left:z.2f} ± {found.left_error:.2f}" for found in (earliest, whole)),
                 whole.attack, len(year.history.requests), year.history.drift,
                 ", ".join(f"{gate} ({n})" for gate, n in year.failures.items()) or "none",

@@ -20,6 +20,12 @@ class BadUsage(FutureOnnxError):
     code = "bad_usage"
 
 
+class CannotForget(FutureOnnxError):
+    """The request is sound, but what was given is too little to meet it. The message names what to add."""
+
+    code = "cannot_forget"
+
+
 class OutputError(FutureOnnxError):
     """A result could not be written."""
 

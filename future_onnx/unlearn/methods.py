@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from converters.ensemble import Ensemble
+from converters.ensemble import Ensemble, Link
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.calibrated import calibrate
-from future_onnx.unlearn.options import Examples, Options, Outcome
+from future_onnx.unlearn.options import Examples, Options, Outcome, Recipe
 
 _MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which the paper's method judges its moves
 
@@ -19,12 +19,17 @@ def unlearn(
     retain: Examples | None,
     options: Options,
     on_progress: Callable[[float], None] | None = None,
+    unseen: Examples | None = None,
 ) -> Outcome:
-    """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done."""
+    """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done.
+
+    Labelled `unseen` rows, which the model never trained on, may measure the edit and hold others still.
+    """
     if options.method == "future" and not ensemble.link.classifies:
         raise BadUsage("The paper's method is defined for classifiers only. Use --method calibrated.")
     if not len(forget):
-        return Outcome(ensemble, "sample" if retain else "none", forget.features)
+        recipe = Recipe("forest" if ensemble.link is Link.PROBABILITY else "booster")
+        return Outcome(ensemble, "sample" if retain else "none", forget.features, recipe=recipe)
     if options.method == "calibrated" and forget.labels is None:
         raise BadData(
             "The forget rows have no labels, and the model's own guess is wrong exactly where it matters. "

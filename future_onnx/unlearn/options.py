@@ -16,7 +16,13 @@ class Options:
 
     method: Literal["calibrated", "future"] = "calibrated"
     edit: Literal["all", "thresholds"] = "all"  # `future` always edits thresholds alone
-    complete: bool = False  # the user states that the rows given are the whole training table
+    # What the user states of the training. Each replaces its guess, unless the rows contradict it.
+    complete: bool = False  # the rows given are the whole training table
+    trained_rows: int | None = None  # that the model holds now, the forget rows included
+    objective: str | None = None  # a name in `losses.LOSSES`, with any parameter as in "quantile:0.9"
+    shrinkage: float | None = None  # a booster's learning rate
+    class_weights: tuple[float, ...] | Literal["balanced"] | None = None  # in the order of the classes
+    row_sampling: float | None = None  # rows drawn for each tree, as a share of all
     seed: int = 0
     sigma: float = 60.0  # steepness of the gates, per unit of rank
     tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model
@@ -37,12 +43,28 @@ class Examples:
     load_all: "Callable[[], Examples] | None" = None  # if they are a sample
     is_table: bool = False  # they are what is left of the user's training table
     follows_edits: bool = False  # earlier requests may have left leaves that none of them reaches
+    weights: Floats | None = None  # (rows,) what each counted for in training
 
     def __len__(self) -> int:
         return len(self.features)
 
     def everyone(self) -> "Examples":
         return self.load_all() if self.load_all else self
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a model was trained, as far as that was stated or read. None is unknown, or does not apply."""
+
+    family: Literal["forest", "booster"]
+    objective: str | None = None
+    trained_rows: int | None = None
+    shrinkage: float | None = None
+    class_weights: tuple[float, ...] | None = None  # None if they are equal
+    row_sampling: float | None = None
+    rising: tuple[int, ...] = ()  # features with which no score ever falls
+    falling: tuple[int, ...] = ()
+    stated: tuple[str, ...] = ()  # the fields above that the user gave; the others are read or guessed
 
 
 @dataclass(frozen=True)
@@ -54,3 +76,5 @@ class Outcome:
     anchors: Floats  # (rows, features) that were held still: retained rows, or made-up ones
     technique: Technique = "thresholds"
     regrown_below: int | None = None  # each branch of at most this many rows that held a forget row is new
+    recipe: Recipe | None = None
+    used_unseen: bool = False  # rows that the model never saw steered the edit, and so cannot audit it
