@@ -15,7 +15,7 @@ from converters.ensemble import Ensemble
 from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn.edits.leaves import fit_leaves
 from future_onnx.unlearn.influence.booster.reading import read_booster
-from future_onnx.unlearn.influence.census import Census, take_census
+from future_onnx.unlearn.counts import NodeCounts, count_rows
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.methods import unlearn
@@ -37,22 +37,22 @@ class Stages:
         )
 
     @cached_property
-    def census(self) -> Census:
-        return take_census(self.ensemble, self.forget, self.retain, Options(), self.random)
+    def counts(self) -> NodeCounts:
+        return count_rows(self.ensemble, self.forget, self.retain, Options(), self.random)
 
     @cached_property
     def estimate(self) -> BoosterEstimate:
-        return read_booster(self.census, None, side_by_side=False)
+        return read_booster(self.counts, None, side_by_side=False)
 
     def whole(self, options: Options) -> Ensemble:
         return unlearn(self.ensemble, self.forget, self.retain, options).ensemble
 
     def without_traces(self, start: Ensemble) -> Ensemble:
-        return traces.remove(self.census, start, self.estimate.complete)
+        return traces.remove(self.counts, start, self.estimate.complete)
 
     def fitted(self, start: Ensemble) -> Ensemble:
         return fit_leaves(
-            self.census, self.estimate, start, Target.of(self.census, self.estimate, start), self.random
+            self.counts, self.estimate, start, Target.of(self.counts, self.estimate, start), self.random
         )
 
 

@@ -27,6 +27,7 @@ RECIPES = {
     "forest-shallow": ("forest", {"n_estimators": 60, "max_depth": 9, "max_features": 0.3}),
     "gbdt": ("gbdt", {"max_depth": 5, "n_estimators": 80, "max_features": 0.5}),
     "gbdt-l1": ("gbdt", {"max_depth": 5, "loss": "absolute_error", "max_features": 0.5}),
+    "gbdt-huber": ("gbdt", {"max_depth": 5, "loss": "huber", "max_features": 0.5}),
     "hist": ("hist", {"max_iter": 150, "early_stopping": False}),
     "catboost": ("catboost", {"iterations": 300, "learning_rate": 0.1}),
     "lightgbm-100": ("lightgbm", {}),

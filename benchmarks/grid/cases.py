@@ -13,7 +13,7 @@ _SEEDS = {"tuning": 100, "evaluation": 200}
 _BOOSTERS = "xgboost xgboost-slow xgboost-deep lightgbm-100 lightgbm lightgbm-bagged catboost gbdt hist"
 _FORESTS = "forest-light forest-shallow forest-leaf5 forest-drawn30 extra"
 _WEIGHTED = "lightgbm-balanced xgboost-weighted forest-balanced"
-_ROBUST = "lightgbm-l1 lightgbm-quantile lightgbm-huber xgboost-l1 gbdt-l1"
+_ROBUST = "lightgbm-l1 lightgbm-quantile gbdt-huber xgboost-l1 gbdt-l1"
 _LOG_LINK = "lightgbm-poisson lightgbm-tweedie xgboost-tweedie"
 _GRID = {
     "adult": f"{_BOOSTERS} {_FORESTS} {_WEIGHTED} extra-grown",
@@ -22,7 +22,7 @@ _GRID = {
     "letter": "xgboost-20 forest12 forest-30 extra",
     "5-classes": "xgboost lightgbm-100 xgboost-slow catboost forest-light forest-shallow",
     "california": f"{_BOOSTERS} {_ROBUST} {_LOG_LINK} lightgbm-gamma forest-light forest-shallow extra extra-grown",
-    "smooth": f"{_BOOSTERS} {_ROBUST} forest-light forest-shallow forest-drawn30",
+    "smooth": f"{_BOOSTERS} {_ROBUST} forest-light forest-shallow forest-drawn30 lightgbm-huber",
     "skewed": "lightgbm-gamma lightgbm-tweedie lightgbm-l1 xgboost-slow",
     "claims": f"{_LOG_LINK} forest-light",
 }

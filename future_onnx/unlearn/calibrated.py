@@ -11,9 +11,9 @@ from future_onnx.unlearn.edits import pruning, traces
 from future_onnx.unlearn.edits.draws import take_out
 from future_onnx.unlearn.edits.leaves import URGENCY, fit_leaves, would_show
 from future_onnx.unlearn.influence.booster.reading import read_booster
-from future_onnx.unlearn.influence.census import Census, take_census
+from future_onnx.unlearn.counts import NodeCounts, count_rows
 from future_onnx.unlearn.influence.forest.reading import read_forest
-from future_onnx.unlearn.influence.recipe import class_weights, is_bagged, is_cart
+from future_onnx.unlearn.recipe.shape import class_weights, is_bagged, is_cart
 from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome, Technique
 from future_onnx.unlearn.regrow.method import regrow
@@ -36,29 +36,29 @@ def calibrate(
     may_regrow = is_forest and _can_regrow(e) and options.edit == "all"
     if retain and may_regrow and (regrown := regrow(e, forget, retain, options, on_progress)):
         return regrown
-    census = take_census(
+    counts = count_rows(
         e, forget, retain.everyone() if retain and options.complete else retain, options, random
     )
     on_progress(0.3)
     if is_forest:
-        return _edit_forest(census, options, random, on_progress)
-    return _edit_booster(census, bagged, options, random, on_progress)
+        return _edit_forest(counts, options, random, on_progress)
+    return _edit_booster(counts, bagged, options, random, on_progress)
 
 
 def _edit_forest(
-    census: Census, options: Options, random: np.random.Generator, on_progress: Callable[[float], None]
+    counts: NodeCounts, options: Options, random: np.random.Generator, on_progress: Callable[[float], None]
 ) -> Outcome:
     from future_onnx.unlearn.edits.thresholds import fit_thresholds  # loads torch
 
-    estimate = read_forest(census, class_weights(census))
-    wanted = census.forget.scores - estimate.influence
-    edited = traces.remove(census, census.ensemble, estimate.complete)
+    estimate = read_forest(counts, class_weights(counts))
+    wanted = counts.forget.scores - estimate.influence
+    edited = traces.remove(counts, counts.ensemble, estimate.complete)
     edited = pruning.drop_own_leaves(
-        census, edited if estimate.complete else traces.drop_crowded(census, edited)
+        counts, edited if estimate.complete else traces.drop_crowded(counts, edited)
     )
     on_progress(0.5)
     edited = fit_thresholds(
-        census,
+        counts,
         estimate.n_trained,
         edited,
         wanted,
@@ -68,35 +68,35 @@ def _edit_forest(
         is_last=False,
     )
     on_progress(0.9)
-    edited = take_out(census, edited, wanted, estimate.count, random, keeps_leaves=options.edit != "all")
-    return _outcome(census, pruning.merge_twins(edited), estimate.complete, "thresholds")
+    edited = take_out(counts, edited, wanted, estimate.count, random, keeps_leaves=options.edit != "all")
+    return _outcome(counts, pruning.merge_twins(edited), estimate.complete, "thresholds")
 
 
 def _edit_booster(
-    census: Census,
+    counts: NodeCounts,
     side_by_side: bool,
     options: Options,
     random: np.random.Generator,
     on_progress: Callable[[float], None],
 ) -> Outcome:
-    estimate = read_booster(census, class_weights(census), side_by_side)
+    estimate = read_booster(counts, class_weights(counts), side_by_side)
     on_progress(0.6)
-    edited = traces.remove(census, estimate.refitted, estimate.complete)
-    target = Target.of(census, estimate, edited)
+    edited = traces.remove(counts, estimate.refitted, estimate.complete)
+    target = Target.of(counts, estimate, edited)
     wanted, keeps_leaves = target.scores + target.shift, options.edit != "all"
     if keeps_leaves:
-        edited = replace(edited, value=census.ensemble.value, base=census.ensemble.base)
+        edited = replace(edited, value=counts.ensemble.value, base=counts.ensemble.base)
     if keeps_leaves or would_show(edited, target):
         from future_onnx.unlearn.edits.thresholds import fit_thresholds
 
         moved = fit_thresholds(
-            census, estimate.n_trained, edited, wanted, options, random, urgency=URGENCY, is_last=keeps_leaves
+            counts, estimate.n_trained, edited, wanted, options, random, urgency=URGENCY, is_last=keeps_leaves
         )
-        moved = traces.drop_emptied(census, moved) if estimate.complete else moved
-        edited, target = moved, target.after(census, edited, moved)
+        moved = traces.drop_emptied(counts, moved) if estimate.complete else moved
+        edited, target = moved, target.after(counts, edited, moved)
     if not keeps_leaves:
-        edited = fit_leaves(census, estimate, edited, target, random)
-    return _outcome(census, edited, estimate.complete, "thresholds" if keeps_leaves else "leaves")
+        edited = fit_leaves(counts, estimate, edited, target, random)
+    return _outcome(counts, edited, estimate.complete, "thresholds" if keeps_leaves else "leaves")
 
 
 def _forest_urgency(e: Ensemble) -> float:
@@ -121,6 +121,6 @@ def _some_rows(e: Ensemble, forget: Examples, retain: Examples | None, random: n
     return make_anchors(e, forget.features, _GLANCE_ROWS, random)
 
 
-def _outcome(census: Census, edited: Ensemble, complete: bool, technique: Technique) -> Outcome:
-    knowledge: Knowledge = "all" if complete else "sample" if census.retain else "none"
-    return Outcome(edited, knowledge, census.anchors.rows, technique)
+def _outcome(counts: NodeCounts, edited: Ensemble, complete: bool, technique: Technique) -> Outcome:
+    knowledge: Knowledge = "all" if complete else "sample" if counts.retain else "none"
+    return Outcome(edited, knowledge, counts.anchors.rows, technique)

@@ -53,3 +53,12 @@ class Coverage:
     def _misses(self, slack: float) -> bool:
         is_counted_out = self.n_counted[0] > (1 + _MOST_MISSING) * self.n_given
         return is_counted_out or self.n_empty > _MOST_MISSING * self.n_lone + slack * self.n_leaves
+
+
+def check_trained_rows(stated: int, n_known: int, shown: float | None) -> None:
+    """Refuse a stated training size that the rows given, or the size that they or the file show, rule out."""
+    if n_known > stated * (1 + _MOST_MISSING):
+        raise BadData(f"--trained-rows says {stated:,}, but {n_known:,} training rows were given.")
+    # Row sampling and weights can put a file's own count out by a few times.
+    if shown and not 1 / 1.5 < stated / shown < (1 + _MOST_MISSING if shown == n_known else 5):
+        raise BadData(f"--trained-rows says {stated:,}, but the model shows about {round(shown):,}.")

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from converters.ensemble import Ensemble, Floats
 
 Knowledge = Literal["all", "sample", "none"]  # how much of the retained training data was at hand
@@ -16,6 +19,7 @@ class Options:
 
     method: Literal["calibrated", "future"] = "calibrated"
     edit: Literal["all", "thresholds"] = "all"  # `future` always edits thresholds alone
+    allow_misfit: bool = False  # go on though the model seems not to have been trained on the rows
     # What the user states of the training. Each replaces its guess, unless the rows contradict it.
     complete: bool = False  # the rows given are the whole training table
     trained_rows: int | None = None  # that the model holds now, the forget rows included
@@ -47,6 +51,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def take(self, rows: NDArray[np.intp]) -> "Examples":
+        labels, weights = (None if part is None else part[rows] for part in (self.labels, self.weights))
+        return Examples(self.features[rows], labels, len(rows), weights=weights)
 
     def everyone(self) -> "Examples":
         return self.load_all() if self.load_all else self

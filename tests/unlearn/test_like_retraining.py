@@ -5,7 +5,7 @@ import pytest
 
 import converters
 from converters.routing import predict
-from future_onnx.unlearn.influence import census
+from future_onnx.unlearn.influence import counts
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.methods import unlearn
@@ -108,9 +108,9 @@ def test_a_grown_forest_is_right_row_by_row_with_nothing_retained(task):
 def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monkeypatch):
     rows, labels = make_rows("binary", 8000, seed=11)
     model = fit(trainer, rows, labels, n_estimators=100, max_depth=3, learning_rate=0.2, reg_lambda=3)
-    monkeypatch.setattr(census, "_MAX_CELLS", 0)
+    monkeypatch.setattr(counts, "_MAX_CELLS", 0)
     groups = examples(rows[:80], labels[:80]), examples(rows[80:], labels[80:])
-    counted = census.take_census(model.ensembles[0], *groups, Options(), np.random.default_rng(0))
+    counted = counts.count_rows(model.ensembles[0], *groups, Options(), np.random.default_rng(0))
     newton = Training.of(counted, Booster(counted, None, side_by_side=False)).newton
     assert len(counted.anchors) < len(rows) / 3
     assert (newton.rate, newton.damping) == pytest.approx((0.2, 3), rel=0.01)

@@ -7,7 +7,7 @@ import converters
 from benchmarks.leaks.nodes import Reading
 from converters.routing import predict
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.influence.recipe import is_symmetric
+from future_onnx.unlearn.recipe.shape import is_symmetric
 from tests.unlearn.trials import fit, forget_first, trial
 from tests.zoo import export, make_rows, train
 from tests.zoo.trainers import make_estimator

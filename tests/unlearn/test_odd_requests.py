@@ -6,7 +6,7 @@ import pytest
 import converters
 from converters.kernels import thread_limit
 from converters.routing import predict
-from future_onnx.unlearn.influence.census import take_census
+from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.influence.forest import bootstrap
 from future_onnx.unlearn.influence.forest.reading import read_forest
 from future_onnx.unlearn.methods import unlearn
@@ -60,9 +60,9 @@ def test_rows_picked_by_their_fit_keep_an_influence_of_their_own_size(picked, ta
     errors = np.abs(labels - predict(e, rows)[:, -1])
     order = np.argsort(errors * {"best fitted": 1, "worst fitted": -1, "identical": 0}[picked], kind="stable")
     groups = (Examples(rows[part], labels[part] * 1.0, len(part)) for part in (order[:40], order[40::2]))
-    census = take_census(e, *groups, Options(), np.random.default_rng(0))
-    corrected = read_forest(census, None).influence
+    counts = count_rows(e, *groups, Options(), np.random.default_rng(0))
+    corrected = read_forest(counts, None).influence
     monkeypatch.setattr(bootstrap, "correct_rows", lambda _, influence: influence)
-    plain = read_forest(census, None).influence
+    plain = read_forest(counts, None).influence
     assert (corrected * plain).sum() >= 0
     assert np.abs(corrected).sum() <= 4 * np.abs(plain).sum()

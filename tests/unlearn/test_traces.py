@@ -6,8 +6,8 @@ import pytest
 import converters
 from converters.routing import predict, route
 from future_onnx.unlearn.edits import traces
-from future_onnx.unlearn.influence import census
-from future_onnx.unlearn.influence.census import take_census
+from future_onnx.unlearn.influence import counts
+from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
 from tests.unlearn.trials import examples, fit, forget_first, trial
@@ -67,24 +67,24 @@ def test_reseating_moves_no_retained_row(trainer):
     model = fit(trainer, rows, labels, "treelite")
     original = model.ensembles[0]
     groups = examples(rows[:200], labels[:200]), examples(rows[200:], labels[200:])
-    moved = traces.reseat(take_census(original, *groups, Options(), np.random.default_rng(0)), original)
+    moved = traces.recentre(count_rows(original, *groups, Options(), np.random.default_rng(0)), original)
     assert (moved.threshold != original.threshold).sum() > 20
     assert (route(moved, rows[200:]) == route(original, rows[200:])).all()
 
 
 def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
-    monkeypatch.setattr(census, "_MAX_CELLS", 0)  # so that the retained rows come in batches
+    monkeypatch.setattr(counts, "_MAX_CELLS", 0)  # so that the retained rows come in batches
     rows, labels = make_rows("binary", 5000, seed=2)
     e = fit("forest", rows, labels, n_estimators=3).ensembles[0]
     groups = examples(rows[:100], labels[:100]), examples(rows[100:], labels[100:])
-    seats = take_census(e, *groups, Options(), np.random.default_rng(0)).seats
+    margins = count_rows(e, *groups, Options(), np.random.default_rng(0)).margins
     reach = np.full((2, e.n_nodes), -np.inf)
     for (_, row), node in np.ndenumerate(route(e, rows)):
         while (split := e.parent[node]) != node:
             value = rows[row, e.feature[split]] * (1 if e.left[split] == node else -1)
             reach[int(row >= 100), node] = max(reach[int(row >= 100), node], value)
             node = split
-    closest, defined = np.unique(e.parent[reach[0] > reach[1]]), np.flatnonzero(seats.defined())
+    closest, defined = np.unique(e.parent[reach[0] > reach[1]]), np.flatnonzero(margins.defined())
     sides = np.append(e.left[defined], e.right[defined])
     assert len(closest) > 20
     assert np.isin(closest, defined).all()
@@ -93,7 +93,7 @@ def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
         own = np.array([reach[0, e.left[split]], -reach[0, e.right[split]]])
         middles = own[:, None] / 2 + rows[:, e.feature[split]] / 2
         assert np.isclose(middles, e.threshold[split], rtol=1e-6, atol=0).any()
-    assert np.array_equal(seats.retained_reach[sides], reach[1, sides])
+    assert np.array_equal(margins.retained_reach[sides], reach[1, sides])
 
 
 def test_no_threshold_is_a_forgotten_rows_own_value():

@@ -13,8 +13,8 @@ from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn.edits.pruning import drop, is_mixed, is_pinned, siblings
 from future_onnx.unlearn.fractions import guess_draws, label_unit
-from future_onnx.unlearn.influence.census import Census, Group
-from future_onnx.unlearn.influence.recipe import per_class
+from future_onnx.unlearn.counts import NodeCounts, Group
+from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.sweeps import descend
 
 Positions = NDArray[np.intp]
@@ -49,18 +49,18 @@ class _Steps:
 
 
 def take_out(
-    census: Census, e: Ensemble, wanted: Floats, count: Floats, random: np.random.Generator, *,
+    counts: NodeCounts, e: Ensemble, wanted: Floats, count: Floats, random: np.random.Generator, *,
     keeps_leaves: bool,
 ) -> Ensemble:  # fmt: skip
     """Move the forget rows to (rows, outputs) `wanted`. (nodes,) `count` guesses the retained rows."""
     if e.value.shape[1] < e.n_outputs:  # Each class has its own copy of a tree, which would fall out of step.
         return e
-    forget, towards = census.forget, _towards_labels(e, census.forget, wanted)
+    forget, towards = counts.forget, _towards_labels(e, counts.forget, wanted)
     unit = label_unit(e, forget.labels)
-    votes = np.vstack([e.value[e.is_leaf] * e.n_voters, census.anchors.labels - e.base])
+    votes = np.vstack([e.value[e.is_leaf] * e.n_voters, counts.anchors.labels - e.base])
     draws = None if keeps_leaves else guess_draws(e, route(e, forget.rows), count, unit, random)
     bounds = (0.0, 1.0) if e.link is Link.PROBABILITY else (votes.min(), votes.max())
-    known = _Leaves(count, draws, unit, bounds, is_pinned(census.ensemble))
+    known = _Leaves(count, draws, unit, bounds, is_pinned(counts.ensemble))
     influence = np.einsum("nk,nk->n", forget.scores - wanted, towards).clip(0)
     expected, shared = None, 0.0
     for pace in _PACE:

@@ -3,21 +3,21 @@
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats
-from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.sweeps import sum_up
 
 _NO_BOUND = 1e30  # a threshold past this only parts numbers from missing values
 _SHARED = 0.1
 
 
-def hide_extremes(census: Census, edited: Ensemble) -> Ensemble:
+def hide_extremes(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Pull such thresholds back to the edge of the other values. Their branches may hold rows not given."""
-    e = census.ensemble
+    e = counts.ensemble
     n_leaves = sum_up(e, e.is_leaf.astype(float))
     for feature, nodes in e.thresholds_by_feature.items():
         for side, outer in (1.0, e.right), (-1.0, e.left):
-            cuts, forgotten = side * e.threshold[nodes], side * census.forget.rows[:, feature]
-            retained = side * census.retain.features[:, feature] if census.retain else np.empty(0)
+            cuts, forgotten = side * e.threshold[nodes], side * counts.forget.rows[:, feature]
+            retained = side * counts.retain.features[:, feature] if counts.retain else np.empty(0)
             known = np.fmax.reduce(retained, initial=-np.inf)
             if (edge := _edge_of_bulk(cuts, forgotten[np.isfinite(forgotten)], known)) is None:
                 continue

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import in_parallel, kernel
-from future_onnx.unlearn.influence.recipe import has_random_cuts, is_binned, is_cart
+from future_onnx.unlearn.recipe.shape import has_random_cuts, is_binned, is_cart
 
 # A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all taken,
 # the row would stand out by always lying next to a leaf that suits it better.

@@ -12,7 +12,7 @@ _CACHE_LINE = 8  # values
 
 
 @dataclass(frozen=True)
-class Wish:
+class Block:
     """Rows that should shift by so much."""
 
     slots: Indices  # (trees, rows)
@@ -46,18 +46,18 @@ class FreeLeaves:
         padded[: len(change)] = change
         return sum_leaves(self.ensemble, slots, padded)
 
-    def solve(self, wishes: list[Wish], stiffness: Floats) -> Floats:
-        """Minimise sum(weight * (effect - shift)^2) + sum(stiffness * change^2) by conjugate gradients."""
-        slots = np.ascontiguousarray(np.hstack([wish.slots for wish in wishes]))
+    def solve(self, blocks: list[Block], ridge: Floats) -> Floats:
+        """Minimise sum(weight * (effect - shift)^2) + sum(ridge * change^2) by conjugate gradients."""
+        slots = np.ascontiguousarray(np.hstack([block.slots for block in blocks]))
         weight, shift = (
-            np.vstack([wish.weight for wish in wishes]),
-            np.vstack([wish.shift for wish in wishes]),
+            np.vstack([block.weight for block in blocks]),
+            np.vstack([block.shift for block in blocks]),
         )
 
         def gather(amounts: Floats) -> Floats:
             return sum_rows(self.ensemble, slots, amounts, np.zeros(self._shape))[: len(self.nodes)]
 
-        scale, residual = 1 / (gather(weight) + stiffness), gather(weight * shift)
+        scale, residual = 1 / (gather(weight) + ridge), gather(weight * shift)
         change, direction, energy = np.zeros(residual.shape), np.zeros(residual.shape), 1.0
         for _ in range(_N_STEPS):
             step = scale * residual
@@ -65,7 +65,7 @@ class FreeLeaves:
             if energy <= 1e-200:
                 break
             direction = step + energy / previous * direction
-            response = gather(weight * self.effect(slots, direction)) + stiffness * direction
+            response = gather(weight * self.effect(slots, direction)) + ridge * direction
             length = energy / np.einsum("nk,nk->", direction, response)
             change += length * direction
             residual -= length * response

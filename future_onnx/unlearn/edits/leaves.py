@@ -7,10 +7,10 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn.anchors import cross_rows
-from future_onnx.unlearn.edits.least_squares import FreeLeaves, Wish
-from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.edits.least_squares import FreeLeaves, Block
+from future_onnx.unlearn.counts import NodeCounts, Group
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
-from future_onnx.unlearn.influence.recipe import is_symmetric
+from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.influence.target import Target, label_fit
 
 _MIN_PROBES = 25
@@ -31,43 +31,43 @@ def would_show(e: Ensemble, target: Target) -> bool:
 
 
 def fit_leaves(
-    census: Census, estimate: BoosterEstimate, edited: Ensemble, target: Target, random: np.random.Generator
+    counts: NodeCounts, estimate: BoosterEstimate, edited: Ensemble, target: Target, random: np.random.Generator
 ) -> Ensemble:
     """Return `edited` with the leaves that forget rows reach moved towards the target."""
     if not target.shift.any():
         return edited
-    link, forget, free = edited.link, census.forget, FreeLeaves(edited, target.leaves, estimate.is_fixed)
+    link, forget, free = edited.link, counts.forget, FreeLeaves(edited, target.leaves, estimate.is_fixed)
 
     def slots(group: Group) -> Indices:
         return free.slots(route(edited, group.rows))
 
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
-    is_covered = census.retain and len(census.anchors) > estimate.n_trained / 4
+    is_covered = counts.retain and len(counts.anchors) > estimate.n_trained / 4
     n_crosses = 0 if is_covered else min(16_000, 5_000_000 // edited.n_trees)
     doubt = link.slope(link.apply((forget.scores + target.scores + target.shift) / 2)) + 1e-4
-    moving = Wish(free.slots(target.leaves), URGENCY * (3 if n_crosses else 1) * doubt, target.shift)
+    moving = Block(free.slots(target.leaves), URGENCY * (3 if n_crosses else 1) * doubt, target.shift)
     # Rows never seen are about as unsure as the forget rows will be, however sure the training rows are.
-    unsure, held = doubt.mean() / 2, census.held
+    unsure, held = doubt.mean() / 2, counts.held
     weight = (
         (link.slope(link.apply(held.scores)) + unsure) * max(estimate.n_trained - len(forget), 1) / len(held)
     )
-    holding = [Wish(slots(held), weight, np.zeros(weight.shape))]
+    holding = [Block(slots(held), weight, np.zeros(weight.shape))]
     if n_crosses:
-        real = np.vstack([forget.rows, held.rows]) if census.retain else forget.rows
+        real = np.vstack([forget.rows, held.rows]) if counts.retain else forget.rows
         crosses = cross_rows(real, n_crosses, 0.15, random)
         weight = np.tile(2 * weight.sum(axis=0) / max(n_crosses, 8000), (len(crosses), 1))
-        holding.append(Wish(free.slots(route(edited, crosses)), weight, np.zeros(weight.shape)))
-    stiffness = _STIFFNESS * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
-    change = free.solve([moving, *holding], stiffness)
+        holding.append(Block(free.slots(route(edited, crosses)), weight, np.zeros(weight.shape)))
+    ridge = _STIFFNESS * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
+    change = free.solve([moving, *holding], ridge)
 
-    if census.labelled or len(forget) < 4 * _MIN_PROBES:
-        probe = _Probe(census.probes, slots(census.probes), change)
+    if counts.labelled or len(forget) < 4 * _MIN_PROBES:
+        probe = _Probe(counts.probes, slots(counts.probes), change)
     else:  # A quarter of the forget rows show what the edit for the others does to real rows.
         others = np.arange(len(forget)) % 4 > 0
-        most = Wish(moving.slots[:, others], moving.weight[others], moving.shift[others])
-        probe = _Probe(forget[::4], moving.slots[:, ::4].copy(), free.solve([most, *holding], stiffness), 1.1)
+        most = Block(moving.slots[:, others], moving.weight[others], moving.shift[others])
+        probe = _Probe(forget[::4], moving.slots[:, ::4].copy(), free.solve([most, *holding], ridge), 1.1)
     value = edited.value.copy()
-    value[free.nodes] = _stretch(census, estimate, target, free, change, probe)
+    value[free.nodes] = _stretch(counts, estimate, target, free, change, probe)
     return replace(edited, value=value)
 
 
@@ -82,15 +82,15 @@ class _Probe:
 
 
 def _stretch(
-    census: Census, estimate: BoosterEstimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
+    counts: NodeCounts, estimate: BoosterEstimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
 ) -> Floats:
     """Return the free leaves, moved along `change` until forget rows fit no better than unseen ones.
 
     Least squares falls short of that, the more so with few leaves to a row.
     """
-    e, link, forget = free.ensemble, free.ensemble.link, census.forget
+    e, link, forget = free.ensemble, free.ensemble.link, counts.forget
     start, noise, forget_slots = e.value[free.nodes], estimate.noise[free.nodes], free.slots(target.leaves)
-    all_noise = float(np.einsum("nk,nk->", census.ensemble.value, estimate.noise))
+    all_noise = float(np.einsum("nk,nk->", counts.ensemble.value, estimate.noise))
 
     def drop(group: Group, scores: Floats, shift: Floats) -> float:
         return float((label_fit(link, group, scores) - label_fit(link, group, scores + shift)).mean())
@@ -117,12 +117,12 @@ def _stretch(
         scores, effect = probe.group.scores, free.effect(probe.slots, stretch * probe.change)
         harm = float(np.mean((link.apply(scores + effect) - link.apply(scores)) ** 2))
         allowed = 0.05 + (0.3 if estimate.complete else 0.1) * len(forget) / estimate.n_trained
-        stretch *= min(1.0, np.sqrt(allowed * _typical_error(census, target) / max(harm, 1e-300)))
+        stretch *= min(1.0, np.sqrt(allowed * _typical_error(counts, target) / max(harm, 1e-300)))
     leaves: Floats = start + stretch * change
     return leaves
 
 
-def _typical_error(census: Census, target: Target) -> float:
+def _typical_error(counts: NodeCounts, target: Target) -> float:
     """Return the mean squared error that the model would make on the forget rows, had it not seen them."""
-    link = census.ensemble.link
-    return float(np.mean((census.forget.labels - link.apply(target.scores + target.shift)) ** 2))
+    link = counts.ensemble.link
+    return float(np.mean((counts.forget.labels - link.apply(target.scores + target.shift)) ** 2))

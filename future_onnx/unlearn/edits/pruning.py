@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Flags, Indices, Link
 from converters.restructure import give_way
 from future_onnx.unlearn.edits.values import is_among
-from future_onnx.unlearn.influence.census import Census
-from future_onnx.unlearn.influence.recipe import depth_limit, per_class
+from future_onnx.unlearn.counts import NodeCounts
+from future_onnx.unlearn.recipe.shape import depth_limit
+from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.sweeps import sum_up
 
 _COMMON_LABEL = 0.02  # of all leaves; a label that so many repeat is no one person's
@@ -40,9 +41,9 @@ def is_pinned(e: Ensemble) -> Flags:
     return sum_up(e, 1.0 * (stopped & is_mixed(e) if e.link is Link.PROBABILITY else stopped)) > 0
 
 
-def drop_own_leaves(census: Census, e: Ensemble) -> Ensemble:
+def drop_own_leaves(counts: NodeCounts, e: Ensemble) -> Ensemble:
     """Delete the leaves of a forest that give nothing but a forgotten label."""
-    return _drop_lost_classes(census, e) if e.link is Link.PROBABILITY else _drop_own_labels(census, e)
+    return _drop_lost_classes(counts, e) if e.link is Link.PROBABILITY else _drop_own_labels(counts, e)
 
 
 def merge_twins(e: Ensemble) -> Ensemble:
@@ -59,8 +60,8 @@ def merge_twins(e: Ensemble) -> Ensemble:
     return give_way(e, merged, heir[merged]) if len(merged) else e
 
 
-def _drop_own_labels(census: Census, e: Ensemble) -> Ensemble:
-    forget, anchors = census.forget, census.anchors
+def _drop_own_labels(counts: NodeCounts, e: Ensemble) -> Ensemble:
+    forget, anchors = counts.forget, counts.anchors
 
     def repeats(leaves: Indices, labels: NDArray[np.float64]) -> Flags:
         outputs = e.first_output[:, None, None] + np.arange(e.value.shape[1])
@@ -69,7 +70,7 @@ def _drop_own_labels(census: Census, e: Ensemble) -> Ensemble:
         return np.asarray(np.isclose(votes, own, rtol=3e-7, atol=0).all(axis=2))
 
     may_go = np.ones(e.n_nodes, bool)
-    if census.labelled:
+    if counts.labelled:
         may_go[anchors.leaves[repeats(anchors.leaves, anchors.labels)]] = False
     _, which, copies = np.unique(e.value[e.is_leaf, 0], return_inverse=True, return_counts=True)
     may_go[e.is_leaf] &= copies[which] <= max(_COMMON_LABEL * len(which), e.n_trees)
@@ -84,11 +85,11 @@ def _drop_own_labels(census: Census, e: Ensemble) -> Ensemble:
     return e
 
 
-def _drop_lost_classes(census: Census, e: Ensemble) -> Ensemble:
+def _drop_lost_classes(counts: NodeCounts, e: Ensemble) -> Ensemble:
     """Take out of every leaf any class that a fair sample of the retained rows plainly lacks."""
-    has_rows, is_asked = (per_class(group.labels).any(axis=0) for group in (census.anchors, census.forget))
+    has_rows, is_asked = (per_class(group.labels).any(axis=0) for group in (counts.anchors, counts.forget))
     lost = is_asked & ~has_rows
-    if not (lost.any() and census.labelled and len(census.anchors) >= 20 * np.size(lost)):
+    if not (lost.any() and counts.labelled and len(counts.anchors) >= 20 * np.size(lost)):
         return e
     if e.value.shape[1] < e.n_outputs:
         return e

@@ -10,7 +10,7 @@ from converters.routing import score
 from future_onnx.unlearn.edits.landing import land
 from future_onnx.unlearn.gradient.descent import move_thresholds
 from future_onnx.unlearn.gradient.objectives import ShiftObjective
-from future_onnx.unlearn.influence.census import Census
+from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.options import Options
 
 _QUICK_STEPS = 8  # long strides do, where an edit of the leaves finishes the job
@@ -18,7 +18,7 @@ _SMALLEST_BATCH = 128
 
 
 def fit_thresholds(
-    census: Census,
+    counts: NodeCounts,
     n_trained: float,
     start: Ensemble,
     wanted: Floats,
@@ -32,7 +32,7 @@ def fit_thresholds(
 
     `urgency` is how many retained rows a forget row outweighs.
     """
-    link, forget, anchors = start.link, census.forget, census.anchors
+    link, forget, anchors = start.link, counts.forget, counts.anchors
     shift = wanted - score(start, forget.rows)
     shift *= np.einsum("nk,nk->n", shift, wanted - forget.scores)[:, None] > 0  # No row is moved back.
     if not shift.any():
@@ -44,6 +44,6 @@ def fit_thresholds(
     if not (is_last or options.steps):
         batch_size = min(options.batch_size, max(_SMALLEST_BATCH, len(forget)))
         options = replace(options, steps=_QUICK_STEPS, batch_size=batch_size)
-    real = rows if census.retain else forget.rows
+    real = rows if counts.retain else forget.rows
     landing = partial(land, start, rows=real, random=random)
     return move_thresholds(start, ShiftObjective(rows, len(forget), shift, weight), options, random, landing)

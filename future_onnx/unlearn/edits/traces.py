@@ -10,36 +10,36 @@ from converters.routing import route
 from future_onnx.unlearn.edits.extremes import hide_extremes
 from future_onnx.unlearn.edits.literals import drop_own_categories, move_bin_edges
 from future_onnx.unlearn.edits.pruning import drop, siblings
-from future_onnx.unlearn.influence.census import Census
-from future_onnx.unlearn.influence.recipe import has_random_cuts, is_binned, is_symmetric
+from future_onnx.unlearn.counts import NodeCounts
+from future_onnx.unlearn.recipe.shape import has_random_cuts, is_binned, is_symmetric
 from future_onnx.unlearn.sweeps import closed_sides, count
 
 _CROWDED_SHARE = 0.8  # a branch this full of forget rows was grown for them ...
 _CROWDED_ROWS = 20  # ... if they are too many for that to be chance
 
 
-def remove(census: Census, edited: Ensemble, complete: bool) -> Ensemble:
+def remove(counts: NodeCounts, edited: Ensemble, complete: bool) -> Ensemble:
     """Remove the traces that the evidence allows. A branch that a sample misses is not an empty branch."""
-    e, retain = census.ensemble, census.retain
-    has_most = bool(retain) and census.coverage.is_most
+    e, retain = counts.ensemble, counts.retain
+    has_most = bool(retain) and counts.coverage.is_most
     if retain and (is_binned(e) or has_most or e.split.max() == Split.BELOW):
-        edited = move_bin_edges(edited, census.forget.rows, retain.features)
+        edited = move_bin_edges(edited, counts.forget.rows, retain.features)
         # A random cut owes nothing to the rows next to it. Only forests, which have no base, draw them.
         are_drawn = has_random_cuts(e) and not e.base.any()
-        if census.seats and has_most and not (is_binned(e) or are_drawn):
-            edited = reseat(census, edited)
-    edited = _drop_closed(census, _prune(census, edited) if complete else hide_extremes(census, edited))
+        if counts.margins and has_most and not (is_binned(e) or are_drawn):
+            edited = recentre(counts, edited)
+    edited = _drop_closed(counts, _prune(counts, edited) if complete else hide_extremes(counts, edited))
     if retain and (complete or retain.is_table):
-        edited = drop_own_categories(edited, census.forget.rows, retain)
+        edited = drop_own_categories(edited, counts.forget.rows, retain)
     return edited
 
 
-def reseat(census: Census, edited: Ensemble) -> Ensemble:
+def recentre(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Move each threshold that a forget row defined to the middle of its node's gap between retained rows."""
-    e, seats = census.ensemble, census.seats
-    assert seats is not None
-    nodes = np.flatnonzero(seats.defined())
-    below, above = seats.retained_reach[e.left[nodes]], -seats.retained_reach[e.right[nodes]]
+    e, margins = counts.ensemble, counts.margins
+    assert margins is not None
+    nodes = np.flatnonzero(margins.defined())
+    below, above = margins.retained_reach[e.left[nodes]], -margins.retained_reach[e.right[nodes]]
     has_gap = np.isfinite(below) & np.isfinite(above)
     nodes, below, above = nodes[has_gap], below[has_gap], above[has_gap]
     cuts = below / 2 + above / 2
@@ -49,57 +49,57 @@ def reseat(census: Census, edited: Ensemble) -> Ensemble:
     return edited.with_cuts(nodes[parts], cuts[parts])
 
 
-def drop_crowded(census: Census, edited: Ensemble) -> Ensemble:
+def drop_crowded(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Delete a forest's branches that a sample, or the file's counts, show to hold little but forget rows."""
-    e, n_forget = census.ensemble, census.forget_count
+    e, n_forget = counts.ensemble, counts.forget_count
     if e.count is not None and e.weight is not None:  # The weight at a root is that of all the rows.
         drawn = n_forget * min(1.0, e.count[e.roots[0]] / e.weight[e.roots[0]])
         crowded = drawn > _CROWDED_SHARE * e.count
-    elif census.retain:
-        expected = n_forget * len(census.retain) / len(census.forget)
-        crowded = (expected >= _CROWDED_ROWS / 2) & (census.retained_count < expected / 20)
+    elif counts.retain:
+        expected = n_forget * len(counts.retain) / len(counts.forget)
+        crowded = (expected >= _CROWDED_ROWS / 2) & (counts.retained_count < expected / 20)
     else:
         return edited
-    return drop(edited, _highest(census, crowded & (n_forget >= _CROWDED_ROWS)))
+    return drop(edited, _highest(counts, crowded & (n_forget >= _CROWDED_ROWS)))
 
 
-def drop_emptied(census: Census, edited: Ensemble) -> Ensemble:
+def drop_emptied(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Delete the branches that moved thresholds have left without a row. All retained rows must be given."""
-    assert census.retain is not None
-    rows = census.retain.features
-    batches = np.array_split(rows, -(-len(rows) // len(census.anchors)))
+    assert counts.retain is not None
+    rows = counts.retain.features
+    batches = np.array_split(rows, -(-len(rows) // len(counts.anchors)))
     is_empty = sum((count(edited, route(edited, batch)) for batch in batches), np.zeros(edited.n_nodes)) == 0
-    is_empty &= census.retained_count > 0
+    is_empty &= counts.retained_count > 0
     return drop(edited, np.flatnonzero(is_empty & ~is_empty[edited.parent]))
 
 
-def _drop_closed(census: Census, edited: Ensemble) -> Ensemble:
+def _drop_closed(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Delete the branches that thresholds have closed by moving onto one another."""
-    e = census.ensemble
+    e = counts.ensemble
     if np.array_equal(edited.threshold, e.threshold) or is_symmetric(e):
         return edited
     closed = closed_sides(edited)
-    n_missing = np.isnan(np.vstack([census.forget.rows, census.anchors.rows])).sum(axis=0)
+    n_missing = np.isnan(np.vstack([counts.forget.rows, counts.anchors.rows])).sum(axis=0)
     takes_missing = (n_missing[e.feature] > 0) & ((closed == edited.left) == e.missing_left)
     return drop(edited, closed[(closed >= 0) & ~takes_missing])
 
 
-def _prune(census: Census, edited: Ensemble) -> Ensemble:
+def _prune(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     """Delete the branches that the retained rows, all given, have no use for."""
-    e, forgotten, kept = census.ensemble, census.forget_count, census.retained_count
-    allowance = (1 - _CROWDED_SHARE) * (1 - len(census.forget) / census.n_given)
+    e, forgotten, kept = counts.ensemble, counts.forget_count, counts.retained_count
+    allowance = (1 - _CROWDED_SHARE) * (1 - len(counts.forget) / counts.n_given)
     crowded = (kept < allowance * (kept + forgotten)) & (forgotten >= _CROWDED_ROWS)
     emptied = (kept == 0) & (forgotten > 0)
     if is_symmetric(e):  # Such trees keep their shape, and hold 0 where no row goes.
-        return drop(replace(edited, value=edited.value * ~emptied[:, None]), _highest(census, crowded))
+        return drop(replace(edited, value=edited.value * ~emptied[:, None]), _highest(counts, crowded))
     return drop(
-        edited, np.r_[np.flatnonzero(emptied & ~emptied[e.parent]), _highest(census, crowded & ~emptied)]
+        edited, np.r_[np.flatnonzero(emptied & ~emptied[e.parent]), _highest(counts, crowded & ~emptied)]
     )
 
 
-def _highest(census: Census, marked: Flags) -> NDArray[np.integer]:
+def _highest(counts: NodeCounts, marked: Flags) -> NDArray[np.integer]:
     """Return the marked nodes whose sibling is not, and has retained rows if any are known."""
-    e = census.ensemble
+    e = counts.ensemble
     nodes = np.flatnonzero(marked & (e.depth > 0))
     others = siblings(e, nodes)
-    return nodes[~marked[others] & ((census.retained_count[others] > 0) | (census.retain is None))]
+    return nodes[~marked[others] & ((counts.retained_count[others] > 0) | (counts.retain is None))]

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from converters.ensemble import Ensemble, Flags, Floats
+from future_onnx.unlearn.counts import NodeCounts
+from future_onnx.unlearn.options import Recipe
 
 
 @dataclass(frozen=True)
 class Estimate:
+    counts: NodeCounts  # with the rows' weights as read
+    recipe: Recipe
     complete: bool  # every training row was stated or shown to be given
-    n_trained: float  # rows that trained the model: counted if complete, and a rough guess otherwise
+    n_trained: float  # rows that trained the model: stated, counted or roughly guessed
     influence: Floats  # (forget rows, outputs) how far each moved its own score, choice of splits included
     count: Floats  # (nodes,) of retained rows, given or not
 
@@ -19,5 +23,5 @@ class BoosterEstimate(Estimate):
 
     refitted: Ensemble  # the same splits, with the leaves that the retained rows alone would have given
     mass: Floats  # (nodes, width) the curvature of the training loss in each leaf
-    noise: Floats  # (nodes, width) proportional to the label noise that each leaf has absorbed
+    noise: Floats  # (nodes, width) the part of each leaf's value that is fitted noise
     is_fixed: Flags  # (nodes, width) leaves that must keep their value

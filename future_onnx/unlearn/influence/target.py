@@ -6,7 +6,7 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
-from future_onnx.unlearn.influence.census import Census, Group
+from future_onnx.unlearn.counts import NodeCounts, Group
 from future_onnx.unlearn.influence.estimate import Estimate
 
 
@@ -20,8 +20,8 @@ class Target:
     share: float  # of the influence that is still there
 
     @classmethod
-    def of(cls, census: Census, estimate: Estimate, edited: Ensemble) -> "Target":
-        forget, link, typical = census.forget, edited.link, census.anchors.scores
+    def of(cls, counts: NodeCounts, estimate: Estimate, edited: Ensemble) -> "Target":
+        forget, link, typical = counts.forget, edited.link, counts.anchors.scores
         leaves, scores = _reach(edited, forget)
         # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
         moved = np.abs(scores - forget.scores).sum(axis=1)
@@ -34,9 +34,9 @@ class Target:
         share = float(np.clip((reached - wanted) / (before - wanted), 0, 1.5)) if before > wanted else 0.0
         return cls(leaves, scores, -share * influence, share)
 
-    def after(self, census: Census, start: Ensemble, moved: Ensemble) -> "Target":
+    def after(self, counts: NodeCounts, start: Ensemble, moved: Ensemble) -> "Target":
         """Return what is left of the way once the thresholds of `start` have moved."""
-        link, forget, probes = moved.link, census.forget, census.probes
+        link, forget, probes = moved.link, counts.forget, counts.probes
         leaves, scores = _reach(moved, forget)
         before, now, end = (
             label_fit(link, forget, s).mean() for s in (self.scores, scores, self.scores + self.shift)
@@ -48,7 +48,7 @@ class Target:
         if len(probes):
             (old, old_scores), (new, new_scores) = _reach(start, probes), _reach(moved, probes)
             fall = (label_fit(link, probes, old_scores) - label_fit(link, probes, new_scores)).mean()
-            own = census.labelled * np.mean(old != new) / self.share
+            own = counts.labelled * np.mean(old != new) / self.share
             lost = float(np.clip(fall / (before - end) - own, 0, 0.5))
         left = float(np.clip((now - end) / (before - end) + lost, 0, 1))
         shift = self.scores + (1 + lost) * self.shift - scores

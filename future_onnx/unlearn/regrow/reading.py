@@ -9,7 +9,7 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats
 from converters.structure import MAX_DEPTH
-from future_onnx.unlearn.influence.recipe import depth_limit, has_random_cuts
+from future_onnx.unlearn.recipe.shape import depth_limit, has_random_cuts
 from future_onnx.unlearn.regrow.cart import Rules
 from future_onnx.unlearn.regrow.growing import Recipe
 from future_onnx.unlearn.regrow.likeness import Looks, Probes

@@ -1,70 +1,91 @@
-"""From a census of a booster to its `Estimate`."""
+"""From a booster's node counts to its `Estimate`."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Flags, Floats, Link
+from converters.ensemble import Flags, Floats, Link
 from converters.kernels import in_background
 from converters.routing import sum_leaves
-from future_onnx.unlearn.influence.booster.feedback import share_that_lasts
-from future_onnx.unlearn.influence.booster.hindsight import hindsight_factor, phases
-from future_onnx.unlearn.influence.booster.replay import Booster
-from future_onnx.unlearn.influence.booster.steps import refit_steps
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.counts import Group, NodeCounts, encode
+from future_onnx.unlearn.influence.booster.refit import refit_steps
+from future_onnx.unlearn.influence.booster.replay import Booster, Sums
 from future_onnx.unlearn.influence.booster.training import Training
-from future_onnx.unlearn.influence.census import Census, encode
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
-from future_onnx.unlearn.influence.recipe import is_leaf_wise, is_symmetric
+from future_onnx.unlearn.influence.scale import Split, measure_scale
+from future_onnx.unlearn.losses import Loss
+from future_onnx.unlearn.options import Recipe
+from future_onnx.unlearn.recipe.shape import is_symmetric
+from future_onnx.unlearn.recipe.weights import choose_class_weights
 from future_onnx.unlearn.sweeps import sum_down
 
-# Residuals that earlier trees have fitted vary less than their size suggests, so the gain grows by the round.
-_FIRST_GAIN, _GAIN, _WARM_UP = 1.1, 1.85, 6
 _EXACT = 1e-3  # a misfit that only rounding explains
 _SATURATED = 0.1
-_SPENT_AGE = 30.0  # rounds times pace, past which residuals are spent and splits grow weaker than chance
+_MEASURED_ROWS = 3000
 
 
-def read_booster(census: Census, weights: Floats | None, side_by_side: bool) -> BoosterEstimate:
-    e, training = census.ensemble, Training.of(census, Booster(census, None, side_by_side))
-    if weights is not None and training.newton.misfit > _EXACT:
-        # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
-        weighted = Training.of(census, Booster(census, weights, side_by_side))
-        if weighted.newton.misfit < 1.2 * training.newton.misfit:
-            training = weighted
-    misfit, chance_z2 = training.newton.misfit, _chance_z2(e)
-    complete = census.is_complete(misfit < _EXACT or _base_is_their_mean(census))
-    n_trained = census.n_given if complete else _guess_n_trained(training, chance_z2)
-
+def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEstimate:
+    training = _with_best_weights(counts, booster, loss)
+    e, counts, newton = booster.ensemble, training.counts, training.newton
+    complete = counts.is_complete(newton.misfit < _EXACT or _base_is_their_mean(counts))
+    n_counted = counts.counted(complete, _count_trained(training))
+    n_trained = n_counted or _guess_trained(training)
     unseen = training.unseen_curvature(n_trained)
-    await_refit = in_background(
-        lambda: refit_steps(training, unseen, n_trained) if census.sees_retained else e
-    )
-    splits, z2 = training.score_splits(unseen)
-    noise_share = 1 / np.sqrt(1 + (z2 / _breadth(e) / (4.4 + 0.45 * chance_z2)) ** 2)
-    gain = _GAIN - (_GAIN - _FIRST_GAIN) * np.exp(-training.booster.round_of / _WARM_UP)
-    search = gain[e.tree, None] * z2 * noise_share
-    pulls = _own_pulls(training, training.newton.rate * sum_down(e, search * splits.leverage))
-    if len(training.booster.rounds) > 1:
-        pulls *= share_that_lasts(training, splits, search, pulls.sum(axis=0), n_trained)
-    if complete:
-        pulls *= _exhaustion(e, z2, chance_z2) ** (0.6 if misfit < 0.1 else 0.25)
-        # What all the rows cannot explain came from row sampling or earlier edits, and is no row's doing.
-        pulls /= 1 + min(misfit, 0.15)
-    else:
-        pulls *= _guessing_gain(census)
-    # Most of the doubt is about the number of training rows.
-    doubt = 0.13 if complete else 0.2 if e.count is not None or e.weight is not None else 0.5
-    influence = pulls.sum(axis=0) * hindsight_factor(training, pulls, doubt)
-    if not (complete or e.link.classifies):
-        influence *= (
-            0.93  # A regressor pays for overshoot in everyone's error, so a rough estimate aims short.
-        )
+    await_refit = in_background(lambda: refit_steps(training, unseen, n_trained) if counts.sees_retained else e)
 
-    noise = sum_down(e, noise_share * splits.step) * splits.mass * e.is_leaf[:, None]
-    count = census.remaining(n_trained)
-    refitted, is_fixed = await_refit(), _is_saturated(training) & (census.forget_count < count / 4)[:, None]
+    splits, z2, strength = training.score_splits(unseen)
+    noise_share = (1 + (strength / counts.crowding / constants.BOOSTER_NOISE_Z2) ** 2) ** -constants.SHARE_POWER
+    gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
+    gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
+    sampling = counts.options.row_sampling or (1 / (1 + min(newton.misfit, 1)) if complete and not loss.searches_line and not is_symmetric(e) else 1.0)
+    gain *= sampling**constants.SAMPLING_POWER
+    pull = gain * newton.rate * z2 / counts.crowding * noise_share * splits.leverage
+    doubt = constants.GUESS_DOUBT * (1 if n_counted else constants.UNCOUNTED)
+    influence = _measured_influence(training, splits.step, pull, noise_share, doubt)
+
+    count, refitted = counts.remaining(n_trained), await_refit()
+    is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
-    return BoosterEstimate(complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed)
+    recipe = Recipe("booster", str(loss), round(n_trained), float(f"{newton.rate:.2g}"))
+    noise = sum_down(e, noise_share * splits.step) * e.is_leaf[:, None]
+    return BoosterEstimate(counts, recipe, complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed)
+
+
+def _with_best_weights(counts: NodeCounts, booster: Booster, loss: Loss) -> Training:
+    weighted = Training.of(counts.with_weights(weights := choose_class_weights(counts)), booster, loss)
+    if weights is None or not counts.labelled or weighted.newton.misfit < _EXACT:
+        return weighted
+    # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
+    plain = Training.of(counts.with_weights(None), booster, loss)
+    is_borne_out = weighted.newton.misfit < 1.2 * plain.newton.misfit
+    return weighted if is_borne_out or counts.options.class_weights else plain
+
+
+def _measured_influence(
+    training: Training, step: Floats, pull: Floats, noise_share: Floats, doubt: float
+) -> Floats:
+    """Return the forget rows' influence, from each split's (nodes, width) `pull` on a unit of residual."""
+    counts, booster, e = training.counts, training.booster, training.counts.ensemble
+    if not counts.unseen:  # Nothing then shows how much of the early rounds' weak splits is signal.
+        noise_share = noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None]
+    else:
+        noise_share = noise_share**constants.HOLD_POWER
+    noise, whole, noisy = (sum_down(e, part) for part in (noise_share * step, pull.copy(), noise_share * pull))
+
+    def split(group: Group, sums: Sums | None, n_alike: Floats | float = 1.0) -> Split:
+        own = np.zeros((2, *group.scores.shape))
+        for residual, (trees, members) in zip(sums.residuals if sums else (), booster.rounds, strict=False):
+            for total, part in zip(own, (whole, noisy), strict=True):
+                total += residual[: len(group)] * sum_leaves(members, group.leaves[trees], part)
+        return Split(group, sum_leaves(e, group.leaves, noise), *(n_alike * own))
+
+    forget = split(counts.forget, training.forget, counts.n_alike)
+    if is_symmetric(e) and not counts.unseen:  # Its weak splits ride on their level's signal.
+        return forget.influence
+    retained = split(counts.anchors[:_MEASURED_ROWS], training.anchors) if counts.labelled else None
+    unseen = split(counts.unseen, None) if counts.unseen else None
+    return forget.influence * measure_scale(counts, forget, retained, unseen, doubt)
 
 
 def _is_saturated(training: Training) -> Flags:
@@ -73,82 +94,41 @@ def _is_saturated(training: Training) -> Flags:
     Their Newton step is the learning rate whichever rows they are, so they pile up there and a change shows.
     """
     size = np.abs(training.booster.steps) / training.newton.rate
-    return (np.abs(size - 1) < _SATURATED) & (training.census.ensemble.link is Link.LOGISTIC)
+    return (np.abs(size - 1) < _SATURATED) & (training.counts.ensemble.link is Link.LOGISTIC)
 
 
-def _own_pulls(training: Training, pull: Floats) -> Floats:
-    """Return (phases, forget rows, outputs) sums of residual times the (nodes, width) leaf's pull."""
-    forget, rounds = training.census.forget, training.booster.rounds
-    pulls = np.zeros((3, *forget.scores.shape))
-    for phase, residual, (trees, members) in zip(
-        phases(training), training.forget.residuals, rounds, strict=True
-    ):
-        pulls[phase] += residual * sum_leaves(members, forget.leaves[trees], pull)
-    return pulls
-
-
-def _chance_z2(e: Ensemble) -> float:
-    """Return the squared z-score of a typical split on pure noise. It grows with the candidates searched."""
-    n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
-    return float(np.clip(1.1 * np.log(n_candidates + 1) - 4.1, 2.3, 5.5))
-
-
-def _guessing_gain(census: Census) -> float:
-    """Return the factor for an influence that rests on guessed leaf sizes."""
-    # With no retained rows, small leaves look larger than they are: the more so the fewer the forget rows.
-    gain = 1.0 if census.sees_retained else float(np.interp(len(census.forget), (200, 500), (1.65, 1.4)))
-    return gain if census.sees_retained or census.ensemble.link.classifies else 0.84 * gain
-
-
-def _exhaustion(e: Ensemble, z2: Floats, chance_z2: float) -> float:
-    """Return how much weaker late splits are than chance. They were searched as hard, in spent residuals."""
-    late = _late_nodes(e, e.n_trees)
-    if is_symmetric(e) or not late.any():
-        return 1.0
-    return float(np.clip(0.88 * chance_z2 / (np.median((z2 / _breadth(e))[late]) + 1e-9), 1, 2.5))
-
-
-def _breadth(e: Ensemble) -> Floats:
-    """Return (nodes, 1) factors on chance: past a few, each category in a set brings its own noise."""
-    n_categories = np.diff(e.category_offsets).astype(np.float64)
-    breadth: Floats = np.maximum(0.8 * (n_categories - 3), 1.0)
-    return breadth[e.parent, None]
-
-
-def _late_nodes(e: Ensemble, n_trees: float) -> Flags:
-    """Return the nodes below the roots in the second half of the first `n_trees`."""
-    return (e.tree >= n_trees // 2) & (e.tree < n_trees) & (e.depth > 0)
-
-
-def _base_is_their_mean(census: Census) -> bool:
+def _base_is_their_mean(counts: NodeCounts) -> bool:
     """Whether the base value is the given labels' mean to the last digit, which a subset's would not be."""
-    e, retain = census.ensemble, census.retain
+    e, retain = counts.ensemble, counts.retain
     if retain is None or retain.labels is None or not e.base.any():
         return False
-    mean = (encode(e, retain.labels).sum(axis=0) + census.forget.labels.sum(axis=0)) / census.n_given
+    mean = (encode(e, retain.labels).sum(axis=0) + counts.forget.labels.sum(axis=0)) / counts.n_given
     return np.allclose(e.link.apply(e.base[None])[0], mean, rtol=1e-6, atol=0)
 
 
-def _guess_n_trained(training: Training, chance_z2: float) -> float:
-    census, e, newton = training.census, training.census.ensemble, training.newton
+def _count_trained(training: Training) -> float | None:
+    """Return the number of training rows, if the file's statistics or a close fit of its leaves show it."""
+    counts, e, misfit = training.counts, training.counts.ensemble, training.newton.misfit
+    sampling = counts.options.row_sampling or 1.0
     if e.count is not None:
-        return max(float(np.median(e.count[e.roots])), census.n_known)
+        return float(np.median(e.count[e.roots])) / sampling
     if e.weight is not None:  # XGBoost's Hessians, against that of a typical row in the same tree
-        return max(float(np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])), census.n_known)
-    if newton.misfit < 0.3:
-        return max(census.n_given / (1 - newton.misfit), census.n_known)
-    # Late splits are as strong as chance makes them, and a split's strength grows with the rows. A booster
-    # that stopped within a few time constants was still fitting signal.
-    typical = chance_z2 * (1 + 12 * np.exp(-newton.rate * e.n_voters / 1.5))
-    if is_leaf_wise(e):  # The fewer leaves, the more candidates each split has beaten.
-        typical *= float(np.clip(1.1 * (125 * e.n_trees / e.n_nodes) ** 0.2, 1, 2))
-    if e.link is Link.SOFTMAX:  # A class's residuals lie in few of the rows, so fewer candidates compete.
-        typical *= 0.8
-    quantile = 0.9 if is_symmetric(e) else 0.5
-    trees_per_round = e.n_trees / len(training.booster.rounds)
-    late = _late_nodes(e, min(e.n_trees, _SPENT_AGE / training.pace * trees_per_round))
-    guess = 20.0 * max(census.n_known, 500)
+        n_rows = np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])
+        return float(n_rows / training.loss.most_damping / sampling)
+    return counts.n_given / (1 - misfit) if misfit < 0.3 and sampling == 1 else None
+
+
+def _guess_trained(training: Training) -> float:
+    """Late splits are about as strong as chance makes them, and a split's strength grows with the rows."""
+    counts, e = training.counts, training.counts.ensemble
+    # Past thirty time constants the residuals are spent, and splits grow weaker than chance.
+    n_rounds = min(len(training.booster.rounds), 30 / training.newton.rate)
+    age = training.booster.round_of[e.tree] / n_rounds
+    late = (age >= 0.5) & (age < 1) & (e.depth > 0)
+    typical = constants.SYMMETRIC_LATE_Z2 if is_symmetric(e) else constants.LATE_Z2
+    quantile = max(0.5, 1 - 16 * e.n_trees / e.n_nodes)  # The last splits of a large tree are forced.
+    guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):
-        z2 = (training.score_splits(training.unseen_curvature(guess))[1] / _breadth(e))[late]
-        guess = float(np.clip(guess * typical / (np.quantile(z2, quantile) + 1e-9), census.n_known, 1e9))
+        strength = training.score_splits(training.unseen_curvature(guess))[2][late]
+        guess = float(np.clip(guess * typical / (np.quantile(strength, quantile) + 1e-9), counts.n_known, 1e9))
     return guess

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.kernels import in_parallel, kernel
 from converters.routing import sum_leaves
-from future_onnx.unlearn.influence.census import Census, Group
-from future_onnx.unlearn.influence.recipe import row_weights
+from future_onnx.unlearn.counts import Group, NodeCounts
+from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.sweeps import sum_up
 
 
@@ -22,15 +22,13 @@ class Sums:
     curvature: Floats  # (nodes, width)
     square: Floats  # (nodes, width) of squared residuals
     residuals: NDArray[np.float32]  # (rounds, rows, outputs)
-    curvatures: NDArray[np.float32]  # (rounds, rows, outputs)
 
 
 class Booster:
-    """An ensemble as a starting score and rounds of Newton steps. A round's trees share residuals."""
+    """An ensemble as a starting score and rounds of steps. A round's trees share residuals."""
 
-    def __init__(self, census: Census, weights: Floats | None, side_by_side: bool) -> None:
-        e = self.ensemble = census.ensemble
-        self.weights = weights
+    def __init__(self, counts: NodeCounts, side_by_side: bool) -> None:
+        e = self.ensemble = counts.ensemble
         starts = [0] if side_by_side else np.flatnonzero(np.diff(e.first_output, prepend=e.n_outputs) <= 0)
         self.rounds = [(trees := slice(a, b), e.only(trees)) for a, b in pairwise([*starts, e.n_trees])]
         self.round_of = np.repeat(np.arange(len(starts)), np.diff([*starts, e.n_trees]))
@@ -38,43 +36,41 @@ class Booster:
         self.steps, self.start = e.value.copy(), e.base.copy()
         self.n_first_nodes = int(e.offsets[self.rounds[0][0].stop])
         if not e.base.any():
-            passing = census.anchor_count + census.forget_count
+            passing = counts.anchor_count + counts.forget_count
             for tree in range(self.rounds[0][0].stop):
                 nodes = slice(*e.offsets[tree : tree + 2])
                 mean = passing[nodes] @ e.value[nodes] / passing[e.roots[tree]]
                 self.steps[nodes] -= e.is_leaf[nodes, None] * mean
                 self.start[e.first_output[tree] :][: len(mean)] += mean
 
-    def derivatives(self, labels: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """Return each row's (rows, outputs) residual and curvature."""
-        link = self.ensemble.link
-        # Single precision is what the trainers use, and its exponential is several times as fast.
-        means = link.apply(scores.astype(np.float32)).astype(float) if link.classifies else link.apply(scores)
-        if self.weights is None:
-            return labels - means, link.slope(means)
-        weight = row_weights(labels, self.weights)
-        return weight * (labels - means), weight * link.slope(means)
-
-    def replay(self, group: Group) -> Sums:
+    def replay(self, group: Group, loss: Loss) -> Sums:
         """Replay as many rounds as the group has leaves for."""
         e, rounds = self.ensemble, self.rounds[: self.round_of[len(group.leaves) - 1] + 1]
         moments = np.zeros((*e.value.shape, 3))
-        residuals, curvatures = np.empty((2, len(rounds), *group.scores.shape), np.float32)
+        residuals = np.empty((len(rounds), *group.scores.shape), np.float32)
         scores = np.tile(self.start, (len(group), 1))
         for i, (trees, members) in enumerate(rounds):
             leaves = group.leaves[trees]
-            residuals[i], curvatures[i] = residual, slope = self.derivatives(group.labels, scores)
-            add_moments(members, leaves, residual, slope, moments)
+            residuals[i] = add_moments(members, leaves, group, loss, scores, moments)
             sum_leaves(members, leaves, self.steps, scores)
         sum_up(e, moments.reshape(e.n_nodes, -1))
         gradient, curvature, square = np.ascontiguousarray(np.moveaxis(moments, 2, 0))
-        return Sums(gradient, curvature, square, residuals, curvatures)
+        return Sums(gradient, curvature, square, residuals)
 
 
-def add_moments(members: Ensemble, leaves: Indices, residual: Floats, slope: Floats, moments: Floats) -> None:
-    """Add each row's residual, slope and squared residual to its leaves' (nodes, width, 3) `moments`."""
-    arguments = leaves.view(np.uint32), members.first_output, residual, slope, moments
+def add_moments(
+    members: Ensemble, leaves: Indices, group: Group, loss: Loss, scores: Floats, moments: Floats
+) -> Floats:
+    """Add each row's residual, curvature and squared residual to its leaves' (nodes, width, 3) `moments`.
+
+    Return the (rows, outputs) residuals.
+    """
+    # Single precision is what the trainers use, and its exponential is several times as fast.
+    at = scores.astype(np.float32) if loss.link.classifies else scores
+    residual, curvature = (group.weights * part for part in loss(group.labels, at))
+    arguments = leaves.view(np.uint32), members.first_output, residual, curvature, moments
     in_parallel(_add_moments, len(leaves), *arguments, work=leaves.size * moments.shape[1])
+    return residual
 
 
 @kernel

@@ -12,8 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from converters.ensemble import Floats, Link
-from future_onnx.unlearn.influence.census import Census, Group
-from future_onnx.unlearn.influence.forest.influence import Paths
+from future_onnx.unlearn.counts import NodeCounts, Group
+from future_onnx.unlearn.influence.forest.paths import Paths
 from future_onnx.unlearn.sweeps import sum_up
 
 N_FOLDS = 10
@@ -22,7 +22,7 @@ _BRANCH_LEAVES = 3, 10, 64  # sizes of the branches around a row whose means ser
 
 def correct_rows(paths: Paths, influence: Floats) -> Floats:
     """Return the forget rows' (rows, outputs) `influence`, shared out anew. Its total stays."""
-    e, forget = paths.census.ensemble, paths.census.forget
+    e, forget = paths.counts.ensemble, paths.counts.forget
     folds = [slice(*ends) for ends in pairwise(e.n_trees * i // N_FOLDS for i in range(N_FOLDS + 1))]
 
     towards = 2 * forget.labels - 1 if e.link.classifies else np.sign(influence)
@@ -34,7 +34,7 @@ def correct_rows(paths: Paths, influence: Floats) -> Floats:
 
     seen, *around = (
         np.array([forget.labels - e.base - paths.mean(group, paths.votes, fold) for fold in folds])
-        for group in (forget, *branches(paths.census))
+        for group in (forget, *branches(paths.counts))
     )
     unbiased = seen + with_same_total(np.array([paths.out_of_bag(fold) for fold in folds]))
     modelled = seen + with_same_total(np.array([paths.influence(forget, fold) for fold in folds]))
@@ -61,12 +61,12 @@ def _regress(clues: Floats) -> Floats:
     return slopes * float(np.clip(1 - by_chance / max(slopes @ wanted, 1e-300), 0, 1))
 
 
-def branches(census: Census) -> Iterator[Group]:
+def branches(counts: NodeCounts) -> Iterator[Group]:
     """Yield the forget rows, stopped short of their leaves at ever larger branches."""
-    e, forget = census.ensemble, census.forget
+    e, forget = counts.ensemble, counts.forget
     n_leaves, stop = sum_up(e, e.is_leaf.astype(float)), np.arange(e.n_nodes, dtype=np.int32)
     n_leaves[e.roots] = np.inf
-    reached = np.flatnonzero(e.is_leaf & (census.forget_count > 0))
+    reached = np.flatnonzero(e.is_leaf & (counts.forget_count > 0))
     for least in _BRANCH_LEAVES:
         climbing = reached
         while len(climbing := climbing[n_leaves[stop[climbing]] < least]):

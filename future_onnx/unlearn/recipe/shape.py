@@ -1,12 +1,10 @@
-"""Reads from a model how it was trained, so that the user need not know."""
+"""What the trees alone show of their training."""
 
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Link, Split
 from converters.routing import route, sum_leaves
-from future_onnx.unlearn.influence.census import Census
 
-_MIN_CLASS_ROWS = 20
 _MOST_BINS = 1024
 
 
@@ -25,40 +23,6 @@ def is_bagged(e: Ensemble, rows: Floats) -> bool:
     size = np.hypot(early, late) + 1e-300  # Each row gets one say, however wild its label.
     early, late = early / size, late / size
     return bool(late @ late > 0.75 * (early @ early) and late @ early > 0.3 * (early @ early))
-
-
-def class_weights(census: Census) -> Floats | None:
-    """Return the (classes,) weights under which the model is balanced, if they are plainly not all equal.
-
-    Training stops where each class gives as much weighted probability to the others as it takes from them.
-    """
-    if not (census.ensemble.link.classifies and census.labelled):
-        return None
-    # A request for one class tilts the forget rows one way and the others the other, whatever the weights.
-    tilts = []
-    for groups in [census.anchors], [census.anchors, census.forget]:
-        labels = per_class(np.vstack([group.labels for group in groups]))
-        residual = labels - census.ensemble.link.predict(np.vstack([group.scores for group in groups]))
-        tilt = residual.sum(axis=0)
-        chance = np.maximum(5 * np.sqrt((residual**2).sum(axis=0)), 0.2 * np.abs(residual).sum(axis=0))
-        if labels.sum(axis=0).min() < _MIN_CLASS_ROWS or not (np.abs(tilt) > chance).any():
-            return None
-        tilts.append(tilt)
-    weights = np.abs(np.linalg.svd(residual.T @ labels)[2][-1])
-    if tilts[0] @ tilts[-1] <= 0:
-        return None
-    balanced: Floats = np.clip(weights / (labels.mean(axis=0) @ weights), 0.01, 100)
-    return balanced
-
-
-def row_weights(labels: Floats, weights: Floats | None) -> Floats | float:
-    """Return each row's (rows, 1) weight."""
-    return 1.0 if weights is None else per_class(labels) @ weights[:, None]
-
-
-def per_class(shares: Floats) -> Floats:
-    """Give two classes a column each."""
-    return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
 
 def depth_limit(e: Ensemble) -> int | None:
@@ -92,12 +56,6 @@ def is_symmetric(e: Ensemble) -> bool:
     return len(e.levels) > 1 and bool(
         (e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all()
     )
-
-
-def is_leaf_wise(e: Ensemble) -> bool:
-    """Whether trees were grown best split first up to a number of leaves, as in LightGBM."""
-    sizes = np.diff(e.offsets)
-    return bool(np.mean(sizes == sizes.max()) > 0.8 and 2 ** len(e.levels) > sizes.max() + 1)
 
 
 def has_random_cuts(e: Ensemble) -> bool:

@@ -1,25 +1,25 @@
 """Where the given rows fall in the trees, and what that says about the rows that were not given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
-from converters.routing import route, sum_leaves
+from converters.routing import route, sum_leaves, sum_rows
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.anchors import cross_rows, make_anchors
-from future_onnx.unlearn.coverage import Coverage
-from future_onnx.unlearn.edits.seats import Seats
+from future_onnx.unlearn.coverage import Coverage, check_trained_rows
+from future_onnx.unlearn.edits.margins import SplitMargins
 from future_onnx.unlearn.options import Examples, Options
 from future_onnx.unlearn.sweeps import count, shrunk_mean, sum_down, sum_up
 
 _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retained rows are only counted
 _N_MADE_UP = 8000
 _N_PROBES = 3000
-_MADE_UP_WORTH = 0.1  # of a real row, as evidence of where rows go
 _CROSS_WORTH = 0.3  # of a cross of two retained rows, likewise
-_SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of the same
+_BAND_TREES = 12
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,18 @@ class Group:
     labels: Floats  # (rows, outputs), in the units of `Link.apply`
     leaves: Indices  # (trees, rows)
     scores: Floats  # (rows, outputs)
+    weights: Floats  # (rows, 1) what each counted for in training
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, part: slice) -> "Group":
         leaves = np.ascontiguousarray(self.leaves[:, part])
-        return Group(self.rows[part], self.labels[part], leaves, self.scores[part])
+        return Group(self.rows[part], self.labels[part], leaves, self.scores[part], self.weights[part])
 
 
 @dataclass(frozen=True)
-class Census:
+class NodeCounts:
     """Counts are (nodes,) numbers of rows that pass each node."""
 
     ensemble: Ensemble
@@ -50,8 +51,11 @@ class Census:
     forget_count: Floats
     anchor_count: Floats
     retained_count: Floats  # of all the given retained rows, of which the anchors may be a part
-    seats: Seats | None  # None if the retained rows are known not to be all
-    is_stated: bool  # that they are all
+    unseen: Group | None  # labelled rows that the model never trained on
+    margins: SplitMargins | None  # None if the retained rows are known not to be all
+    options: Options
+    class_weights: Floats | None = None  # (classes,) already in the groups' weights
+    weight_unit: float = 1.0  # by which those are divided
 
     @property
     def labelled(self) -> bool:
@@ -95,6 +99,37 @@ class Census:
         return (np.searchsorted(known, keys, "right") - np.searchsorted(known, keys)).astype(float)
 
     @cached_property
+    def n_alike(self) -> Floats:
+        """(forget rows, 1) how many forget rows pull with each, as one person's do, less those against it.
+
+        Rows are alike to the extent that they share their leaves in whole bands of trees.
+        """
+        forget, e = self.forget, self.ensemble
+        sides = forget.labels if e.link.classifies else 1.0 * (forget.labels > e.link.apply(forget.scores))
+        sides = np.unique(sides, axis=0, return_inverse=True)[1].ravel()
+        mix = np.random.default_rng(0).integers(1 << 63, size=e.n_trees, dtype=np.uint64)
+        n_bands, net = max(1, int(e.n_voters) // _BAND_TREES), np.zeros(len(forget))
+        for band in range(n_bands):
+            trees = np.flatnonzero(np.arange(e.n_trees) * int(e.n_voters) // e.n_trees % n_bands == band)
+            keys = mix[trees] @ forget.leaves[trees].astype(np.uint64)
+            net += 2 * _copies(keys + sides.astype(np.uint64)) - _copies(keys)
+        return np.maximum(net / n_bands, 1)[:, None]
+
+    @cached_property
+    def crowding(self) -> Floats:
+        """(nodes, 1) how many rows the forget rows at a node come in at a time, which makes noise look strong."""
+        e, forget = self.ensemble, self.forget
+        if (self.n_alike == 1).all():
+            return np.ones((e.n_nodes, 1))
+        # Rows that the model is sure of are alike by chance, and bring no noise.
+        say = np.abs(forget.labels - e.link.apply(forget.scores)).sum(axis=1, keepdims=True) + 1e-30
+        total, alike = (
+            sum_up(e, sum_rows(e, forget.leaves, np.tile(part, e.n_outputs), np.zeros((e.n_nodes, 1))))
+            for part in (say, say * self.n_alike)
+        )
+        return np.maximum(alike / (total + 1e-300), 1)
+
+    @cached_property
     def coverage(self) -> Coverage:
         return Coverage.of(self.ensemble, self.forget_count + self.retained_count)
 
@@ -102,8 +137,32 @@ class Census:
         if self.retain is None or self.n_given < self.n_known:
             return False
         return self.coverage.is_complete(
-            stated=self.is_stated, follows_edits=self.retain.follows_edits, reproduces_model=reproduces_model
+            stated=self.options.complete, follows_edits=self.retain.follows_edits, reproduces_model=reproduces_model
         )
+
+    def counted(self, complete: bool, shown: float | None) -> float | None:
+        """Return the number of training rows, if it is stated, or the rows or the file have `shown` it."""
+        shown, stated = self.n_given if complete else shown, self.options.trained_rows
+        if stated is None:
+            return shown and max(shown, self.n_known)
+        check_trained_rows(stated, self.n_known, shown)
+        return max(stated, self.n_known)
+
+    def with_weights(self, class_weights: Floats | None) -> "NodeCounts":
+        """Multiply the rows' own weights by their classes', and bring their mean to 1."""
+        scaled = replace(self, class_weights=class_weights)
+        real = [self.forget, self.anchors][: 1 + bool(self.retain)]
+        mean = float(np.vstack([scaled.weighted(group).weights for group in real]).mean()) or 1.0
+        scaled = replace(scaled, weight_unit=mean)
+        anchors = scaled.weighted(self.anchors)
+        if not self.retain:
+            anchors = replace(anchors, weights=anchors.weights / anchors.weights.mean())
+        unseen = self.unseen and scaled.weighted(self.unseen)
+        return replace(scaled, forget=scaled.weighted(self.forget), anchors=anchors, unseen=unseen)
+
+    def weighted(self, group: Group) -> Group:
+        factor = 1.0 if self.class_weights is None else per_class(group.labels) @ self.class_weights[:, None]
+        return replace(group, weights=group.weights * factor / self.weight_unit)
 
     def remaining(self, n_trained: float) -> Floats:
         """Return the likely count of retained rows, given or not, if so many rows trained the model."""
@@ -122,10 +181,10 @@ class Census:
                 crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, np.random.default_rng(0))
                 seen += _CROSS_WORTH * count(e, route(e, crosses))
         else:
-            seen = self.forget_count + _MADE_UP_WORTH * self.anchor_count
+            seen = self.forget_count + constants.MADE_UP_WORTH * self.anchor_count
         if e.count is None:
             prior = sum_up(e, _leaf_sizes(e, seen))
-            strength: Floats | float = _SHAPE_WORTH
+            strength: Floats | float = constants.SHAPE_WORTH
         else:
             prior = sum_up(e, np.where(e.is_leaf, np.maximum(e.count - self.forget_count, 0.1), 0))
             strength = prior[e.parent]
@@ -134,32 +193,34 @@ class Census:
         return np.exp(sum_down(e, np.log(step)))
 
 
-def take_census(
+def count_rows(
     ensemble: Ensemble,
     forget: Examples,
     retain: Examples | None,
     options: Options,
     random: np.random.Generator,
-) -> Census:
+    unseen: Examples | None = None,
+) -> NodeCounts:
     e, n_kept = ensemble, max(2000, _MAX_CELLS // ensemble.n_trees)
-    forgotten, seats = group_of(e, forget.features, forget.labels), None
+    forgotten, margins = group_of(e, forget), None
     if retain:
         kept, *others = np.split(random.permutation(len(retain)), range(n_kept, len(retain), n_kept))
-        anchors = group_of(e, retain.features[kept], None if retain.labels is None else retain.labels[kept])
+        anchors = group_of(e, retain.take(kept))
         anchor_count = retained_count = count(e, anchors.leaves)
         if len(retain) == retain.n_total:
-            seats = Seats(e, forgotten.rows, forgotten.leaves, retain.features)
-            seats.add_retained(anchors.rows, anchors.leaves)
+            margins = SplitMargins(e, forgotten.rows, forgotten.leaves, retain.features)
+            margins.add_retained(anchors.rows, anchors.leaves)
         for batch in others:
             rows = retain.features[batch]
             leaves = route(e, rows)
             retained_count = retained_count + count(e, leaves)
-            if seats:
-                seats.add_retained(rows, leaves)
+            if margins:
+                margins.add_retained(rows, leaves)
     else:
-        anchors = group_of(e, make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random), None)
+        made_up = make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random)
+        anchors = group_of(e, Examples(made_up, None, len(made_up)))
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
-    return Census(
+    return NodeCounts(
         e,
         retain,
         forgotten,
@@ -167,9 +228,15 @@ def take_census(
         count(e, forgotten.leaves),
         anchor_count,
         retained_count,
-        seats,
-        options.complete,
+        group_of(e, unseen) if unseen else None,
+        margins,
+        options,
     )
+
+
+def per_class(shares: Floats) -> Floats:
+    """Give two classes a column each."""
+    return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
 
 
 def encode(ensemble: Ensemble, labels: Floats) -> Floats:
@@ -179,13 +246,18 @@ def encode(ensemble: Ensemble, labels: Floats) -> Floats:
     return (columns == np.arange(ensemble.n_outputs) if one_hot else columns).astype(float)
 
 
-def group_of(ensemble: Ensemble, rows: Floats, labels: Floats | None) -> Group:
-    rows = np.require(rows, float, ["C", "W"])
-    leaves = route(ensemble, rows)
-    scores = ensemble.base + sum_leaves(ensemble, leaves, ensemble.value)
-    return Group(
-        rows, ensemble.link.apply(scores) if labels is None else encode(ensemble, labels), leaves, scores
-    )
+def group_of(e: Ensemble, examples: Examples) -> Group:
+    rows = np.require(examples.features, float, ["C", "W"])
+    leaves = route(e, rows)
+    scores = e.base + sum_leaves(e, leaves, e.value)
+    labels = e.link.apply(scores) if examples.labels is None else encode(e, examples.labels)
+    weights = np.ones(len(rows)) if examples.weights is None else examples.weights
+    return Group(rows, labels, leaves, scores, weights[:, None])
+
+
+def _copies(keys: NDArray[np.uint64]) -> NDArray[np.intp]:
+    _, place, copies = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.asarray(copies[place])
 
 
 def _fingerprints(group: Group) -> NDArray[np.uint64]:

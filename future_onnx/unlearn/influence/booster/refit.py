@@ -17,15 +17,15 @@ from future_onnx.unlearn.influence.booster.training import Training
 
 def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensemble:
     """Return the refitted ensemble. `unseen` is the curvature of retained rows that were not replayed."""
-    census, booster, newton = training.census, training.booster, training.newton
+    counts, booster, newton = training.counts, training.booster, training.newton
     e, forget, anchors, rate, unit = (
-        census.ensemble,
+        counts.ensemble,
         training.forget,
         training.anchors,
         newton.rate,
         newton.unit,
     )
-    seen_gradient, seen = anchors.gradient * census.labelled, anchors.curvature * bool(census.retain)
+    seen_gradient, seen = anchors.gradient * counts.labelled, anchors.curvature * bool(counts.retain)
     kept = seen + unseen
     # The stored step implies the gradient of the unseen rows, unless the forget rows drown it out.
     implied = (
@@ -36,27 +36,27 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
         (1 - crowding) * implied / (unseen + unit) + crowding * seen_gradient / (seen + unit)
     )
     # The less that we know of the trainer's steps, the less a small leaf is allowed to swing.
-    n_skipped = max(len(census.retain or ()) - len(census.anchors), 0)
-    damping = max(newton.damping, unit * (0.5 + 10 * min(newton.misfit + n_skipped / census.n_given, 1)))
+    n_skipped = max(len(counts.retain or ()) - len(counts.anchors), 0)
+    damping = max(newton.damping, unit * (0.5 + 10 * min(newton.misfit + n_skipped / counts.n_given, 1)))
     before = rate * (gradient + forget.gradient) / (kept + forget.curvature + damping)
     # An outlier shows whether it was sampled, so there the stored step's departure from ours goes too.
     scale = kept / (anchors.curvature + unit * (unseen > 0) + 1e-30)
-    spread = (anchors.square + anchors.square[e.roots[e.tree]] / len(census.anchors)) * np.maximum(scale, 1)
+    spread = (anchors.square + anchors.square[e.roots[e.tree]] / len(counts.anchors)) * np.maximum(scale, 1)
     outlying = forget.gradient**2 / (forget.gradient**2 + 25 * spread + 1e-30)
-    before += census.labelled * outlying * (booster.steps - before)
+    before += counts.labelled * outlying * (booster.steps - before)
 
-    scale *= census.labelled  # Anchors that the model labelled would only teach the leaves their old values.
+    scale *= counts.labelled  # Anchors that the model labelled would only teach the leaves their old values.
     shift = _start_shift(training, n_trained)
     # A class with no rows left has a start far below the others, and nothing for its leaves to say.
     survives = (shift > -8)[e.first_output[e.tree, None] + np.arange(e.value.shape[1])] | (
         not e.link.classifies
     )
-    steps, scores = booster.steps.copy(), np.tile(booster.start + shift, (len(census.anchors), 1))
+    steps, scores = booster.steps.copy(), np.tile(booster.start + shift, (len(counts.anchors), 1))
     change = -np.stack([anchors.gradient, anchors.curvature, anchors.square], axis=2)
     new_gradient, new_curvature = change[..., 0], change[..., 1]
     for trees, members in booster.rounds:
-        leaves, nodes = census.anchors.leaves[trees], slice(e.offsets[trees.start], e.offsets[trees.stop])
-        add_moments(members, leaves, *booster.derivatives(census.anchors.labels, scores), change)
+        leaves, nodes = counts.anchors.leaves[trees], slice(e.offsets[trees.start], e.offsets[trees.stop])
+        add_moments(members, leaves, counts.anchors, training.loss, scores, change)
         curvature = np.maximum(kept[nodes] + scale[nodes] * new_curvature[nodes], 0) + damping
         after = rate * (gradient[nodes] + scale[nodes] * new_gradient[nodes]) / curvature
         steps[nodes] += (after - before[nodes]) * e.is_leaf[nodes, None]
@@ -67,10 +67,11 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
 
 def _start_shift(training: Training, n_trained: float) -> Floats:
     """Return the (outputs,) change of a starting score that is the mean of all labels."""
-    census, booster = training.census, training.booster
-    link, forgotten, retained = census.ensemble.link, census.forget.labels, census.anchors.labels
+    counts, booster = training.counts, training.booster
+    link, forgotten, retained = counts.ensemble.link, counts.forget.labels, counts.anchors.labels
     n_retained = n_trained - len(forgotten)
-    if not census.labelled or n_retained < 1 or booster.weights is not None:
+    is_weighted = np.ptp(counts.anchors.weights) > 0
+    if not counts.labelled or n_retained < 1 or is_weighted or training.loss.searches_line:
         return np.zeros_like(booster.start)
     mean, kept = link.apply(booster.start[None])[0], retained.mean(axis=0)
     error = retained.std(axis=0) / np.sqrt(len(retained)) + 1e-6 * np.abs(mean)

@@ -7,7 +7,7 @@ from converters.kernels import in_parallel, kernel
 from future_onnx.unlearn.edits.values import is_among, own_values
 
 
-class Seats:
+class SplitMargins:
     """Tracks, on each side of a threshold, the forget and the retained values that come closest to it.
 
     A trainer puts a threshold on or between the two closest values, so it carries a trace of either.

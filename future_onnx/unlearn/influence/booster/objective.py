@@ -1,0 +1,87 @@
+"""Picks a booster's loss: the one whose gradients, summed over each leaf, best explain its steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from converters.ensemble import Link
+from future_onnx.errors import BadData, CannotForget
+from future_onnx.unlearn.counts import Group, NodeCounts
+from future_onnx.unlearn.influence.booster.replay import Booster
+from future_onnx.unlearn.losses import LOSSES, Loss, parse_loss
+
+_N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 10_000, 60
+_POWERS = np.arange(11, 20) / 10
+_MOST_EXCESS = 4.0  # a leaf's squared misfit over chance. Drawing a fifth of the rows would give this much.
+
+
+def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
+    """Return the stated loss, or else the usual one unless the rows plainly bear out another."""
+    e, stated = counts.ensemble, counts.options.objective and parse_loss(counts.options.objective)
+    if stated and e.link not in (stated.link, Link.IDENTITY):
+        raise BadData(f"--objective {stated.name} does not fit this model, whose link is {e.link}.")
+    usual = stated or next(loss for loss in LOSSES.values() if loss.link is e.link)
+    rows = counts.anchors if counts.labelled and len(counts.anchors) > len(counts.forget) else counts.forget
+    rows = rows[:_MOST_ROWS]
+    if e.link.classifies or e.n_outputs > 1 or len(rows) < _FEWEST_ROWS or len(booster.rounds) < 2:
+        if usual.takes and np.isnan(usual.parameter):
+            raise BadData(f"The rows do not show the parameter. State it, as in --objective {usual.name}:0.9.")
+        return usual
+
+    candidates, misfit = list(_candidates(e.link, rows)), _Replay(booster, rows).misfit
+    if usual.takes and ":" not in (counts.options.objective or ":"):  # The rows say which of its kind.
+        usual = min((loss for loss in candidates if loss.name == usual.name), key=misfit, default=usual)
+    misfits = {loss: misfit(loss) for loss in (usual, *candidates)}
+    best, margin = min(misfits, key=misfits.__getitem__), 2 / np.sqrt(len(rows))
+    if stated and misfits[usual][0] > misfits[best][0] * (1 + 2 * margin) + 0.1:
+        raise BadData(f"--objective says {usual}, but the rows show that the model was trained on {best}.")
+    loss = usual if stated or misfits[best][0] >= misfits[usual][0] * (1 - margin) else best
+    unexplained, excess = misfits[loss]
+    if unexplained > 0.5 and excess > _MOST_EXCESS and not counts.options.allow_misfit:
+        raise CannotForget(
+            f"No objective that we know ({', '.join(LOSSES)}) explains this model on these rows, as for "
+            "ranking or survival. Retrain it. If it was trained with row weights, give --weight-column."
+        )
+    return loss
+
+
+def _candidates(link: Link, rows: Group) -> Iterator[Loss]:
+    """A file may leave the link to its caller, so one that has none could have any."""
+    if link is Link.IDENTITY:
+        errors = rows.labels - rows.scores
+        yield from (LOSSES["squared"], LOSSES["absolute"])
+        yield LOSSES["quantile"].at(float(np.clip(np.mean(errors < 0), 0.01, 0.99).round(2)))
+        # LightGBM's default, and scikit-learn's
+        yield from (LOSSES["huber"].at(delta) for delta in (0.9, float(np.quantile(np.abs(errors), 0.9))))
+    if rows.labels.min() >= 0 and np.abs(rows.scores).max() < 50:
+        yield from (LOSSES["poisson"], LOSSES["gamma"], *map(LOSSES["tweedie"].at, _POWERS))
+        if link is Link.IDENTITY and rows.labels.max() <= 1:
+            yield LOSSES["logistic"]
+
+
+class _Replay:
+    """Some trees of a booster with one output, and the rows' scores as each of them found them."""
+
+    def __init__(self, booster: Booster, rows: Group) -> None:
+        e, steps = booster.ensemble, booster.steps[rows.leaves, 0]
+        # The starting score is only approximate, so the first tree is left out.
+        trees = np.arange(1, e.n_trees, max(1, e.n_trees // _N_TREES))
+        self.rows, self.steps = rows, steps[trees]
+        self.scores = booster.start + np.cumsum(np.add.reduceat(steps, np.r_[0, trees])[:-1], axis=0)
+        self.leaves = [np.unique(leaves, return_inverse=True)[1] for leaves in rows.leaves[trees]]
+
+    def misfit(self, loss: Loss) -> tuple[float, float]:
+        """Return the share of the leaves' gradients that steps leave unexplained, and its size over chance."""
+        found, weights = [], self.rows.weights[:, 0]
+        for leaves, steps, scores in zip(self.leaves, self.steps, self.scores, strict=True):
+            residual, curvature = (weights * part for part in loss(self.rows.labels[:, 0], scores))
+            gradient, answer, square = (  # of each leaf, and then of the root
+                np.append(np.bincount(leaves, part), part.sum())
+                for part in (residual, curvature * steps, residual**2)
+            )
+            chance = np.sqrt(square + square[-1] / len(leaves) + 1e-200)
+            gradient, answer = gradient / chance, answer / chance
+            rest = gradient - answer * max(gradient @ answer, 0) / (answer @ answer + 1e-200)
+            found.append([rest @ rest / (gradient @ gradient + 1e-200), rest @ rest / len(rest)])
+        unexplained, excess = np.mean(found, axis=0)
+        return float(unexplained), float(excess)

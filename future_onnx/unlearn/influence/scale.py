@@ -1,0 +1,109 @@
+"""Measures the size of the influence on the model in hand.
+
+The contrasts that are mostly noise do next to nothing to mend the errors of rows that they never saw. So
+whatever they mend on training rows, beyond what they do for any holdout, is those rows' own influence.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from converters.ensemble import Floats, Link
+from future_onnx.errors import BadData
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.counts import Group, NodeCounts
+
+FEWEST_ROWS = 30
+_PLAIN, _SURE = 3.0, 2.0  # standard errors
+_ABSENT = 0.5  # of the usual influence; rows that surely lack more than this were not trained on
+
+NEVER_SEEN = (
+    "The model shows no sign of having been trained on the forget rows. Their labels may be the wrong way "
+    "round, they may belong to another model, or they may have been forgotten already."
+)
+NOT_TRAINING_DATA = (
+    "The model shows no sign of having been trained on the retained rows. Give training rows as --retain, "
+    "and rows that it never saw as --holdout."
+)
+OVERRIDE = " If the rows are right, pass --allow-misfit."
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows' scores and influence, each parted into noise and the rest. Arrays are (rows, outputs)."""
+
+    group: Group
+    noise: Floats  # the part of the score
+    influence: Floats  # as guessed, and 0 on rows never seen
+    noise_influence: Floats
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A factor on the guessed influence."""
+
+    factor: float
+    error: float
+    size: float  # what the guessed influence mends on a row
+
+    def is_plainly_below(self, other: "Measured") -> bool:
+        return other.factor - self.factor > _ABSENT + _SURE * np.hypot(self.error, other.error)
+
+
+def measure_scale(
+    counts: NodeCounts, forget: Split, retained: Split | None, unseen: Split | None, doubt: float
+) -> float:
+    """Return a factor on the guessed influence, whose logarithm has this doubt."""
+    link, factor = counts.ensemble.link, 1.0
+    for _ in range(2):  # The rows' errors depend a little on the answer.
+        own, others = (_measure(link, rows, factor) for rows in (forget, retained))
+        if not (found := [measured for measured in (own, others) if measured]):
+            return 1.0
+        # Newer rows among the retained ones would dilute the measure.
+        if own and others and own.factor - others.factor > _PLAIN * np.hypot(own.error, others.error):
+            found = [own]
+        precisions = np.array([measured.error**-2 for measured in found])
+        pooled, size = np.average([(m.factor, m.size) for m in found], 0, precisions)
+        if unseen:
+            mended = _dots(_errors(link, unseen, 0.0), unseen.noise) / size
+            signal, variance = mended.mean(), mended.var() / len(mended) + constants.HOLDOUT_DOUBT**2
+        else:
+            signal, variance = constants.LATE_SIGNAL * pooled, constants.LATE_DOUBT**2
+        variance += 1 / precisions.sum()
+        factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
+    if not counts.options.allow_misfit:
+        _check_trained(own, others, Measured(1 + signal * bool(unseen), doubt, size))
+    return factor
+
+
+def _check_trained(own: Measured | None, others: Measured | None, usual: Measured) -> None:
+    for rows, rival, problem in (own, others, NEVER_SEEN), (others, own, NOT_TRAINING_DATA):
+        if rows and rows.is_plainly_below(usual) and (rival is None or rows.is_plainly_below(rival)):
+            raise BadData(problem + OVERRIDE)
+
+
+def _measure(link: Link, rows: Split | None, guess: float) -> Measured | None:
+    """Return the factor at which the noise, less the rows' own part of it, mends none of their errors."""
+    if rows is None or len(rows.group) < FEWEST_ROWS:
+        return None
+    errors = _errors(link, rows, guess)
+    mended, own = _dots(errors, rows.noise), _dots(errors, rows.noise_influence)
+    if (size := float(own.mean())) <= 0:
+        return None
+    factor = float(mended.mean() / size)
+    return Measured(factor, float((mended - factor * own).std() / np.sqrt(len(own)) / size) + 1e-9, size)
+
+
+def _errors(link: Link, rows: Split, factor: float) -> Floats:
+    """Return the rows' errors without the noise, and without their influence on the rest."""
+    group = rows.group
+    scores = group.scores - rows.noise - factor * (rows.influence - rows.noise_influence)
+    errors = group.labels - link.apply(scores)
+    if not link.classifies:  # Bounded errors suit every loss, and no outlier can speak for the rest.
+        errors = np.tanh(errors / (constants.SOFT * np.abs(errors).mean(axis=0) + 1e-300))
+        errors -= errors.mean(axis=0)
+    return np.asarray(group.weights * errors)
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    return np.asarray(np.einsum("nk,nk->n", first, second))

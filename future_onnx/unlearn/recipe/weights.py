@@ -1,0 +1,59 @@
+"""Class weights, which no file records."""
+
+import numpy as np
+
+from converters.ensemble import Floats
+from future_onnx.errors import BadData, BadUsage
+from future_onnx.unlearn.counts import NodeCounts, per_class
+
+_LEAST_CLASS_ROWS, _SURE_CLASS_ROWS = 20, 200
+_MOST_MISMATCH = 3.0  # between stated odds and those shown, which a short training also tilts
+
+
+def read_class_weights(counts: NodeCounts) -> Floats | None:
+    """Return the (classes,) weights under which the model is balanced, if they are plainly not all equal.
+
+    Training stops where each class gives as much weighted probability to the others as it takes from them.
+    """
+    link, forget, anchors = counts.ensemble.link, counts.forget, counts.anchors
+    if not link.classifies:
+        return None
+    # A request for one class tilts the forget rows one way and the others the other, whatever the weights.
+    tilts = []
+    for groups in ([anchors], [anchors, forget]) if counts.labelled else [[forget]]:
+        labels = per_class(np.vstack([group.labels for group in groups]))
+        residual = labels - link.predict(np.vstack([group.scores for group in groups]))
+        residual *= np.vstack([group.weights for group in groups])
+        tilt = residual.sum(axis=0)
+        chance = np.maximum(4 * np.sqrt((residual**2).sum(axis=0)), 0.2 * np.abs(residual).sum(axis=0))
+        if labels.sum(axis=0).min() < _LEAST_CLASS_ROWS or not (np.abs(tilt) > chance).any():
+            return None
+        tilts.append(tilt)
+    weights, shares = np.abs(np.linalg.svd(residual.T @ labels)[2][-1]), labels.mean(axis=0)
+    if tilts[0] @ tilts[-1] <= 0:
+        return None
+    # Alone, such a request cannot be told from weights. But no one weights a rare class down.
+    if not counts.labelled and np.cov(np.log(weights + 1e-9), shares)[0, 1] >= 0:
+        return None
+    balanced: Floats = np.clip(weights / (shares @ weights), 0.01, 100)
+    return balanced
+
+
+def choose_class_weights(counts: NodeCounts) -> Floats | None:
+    """Return the stated weights, or else those that the rows show."""
+    stated, e, read = counts.options.class_weights, counts.ensemble, read_class_weights(counts)
+    if stated is None:
+        return read
+    n_classes = max(2, e.n_outputs)
+    if not e.link.classifies or (stated != "balanced" and len(stated) != n_classes):
+        wanted = f"has {n_classes} classes" if e.link.classifies else "is a regressor"
+        raise BadUsage(f"--class-weights does not fit the model, which {wanted}.")
+    labels = per_class(np.vstack([g.labels for g in [counts.forget, counts.anchors][: 1 + counts.labelled]]))
+    # Few rows hardly show the classes' shares, and are taken with one of each.
+    weights = 1 / (labels.sum(axis=0) + 1) if stated == "balanced" else np.array(stated, float)
+    shown = np.ones(n_classes) if read is None else read
+    is_sure = counts.labelled and labels.sum(axis=0).min() >= _SURE_CLASS_ROWS
+    if is_sure and np.ptp(np.log(weights / shown)) > np.log(_MOST_MISMATCH):
+        found = ", ".join(f"{weight:.2g}" for weight in shown / shown.min())
+        raise BadData(f"--class-weights contradicts the rows, which show weights of about {found}.")
+    return weights if np.ptp(weights) else None
