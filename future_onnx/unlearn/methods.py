@@ -2,15 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from converters.ensemble import Ensemble, Link
 from future_onnx.errors import BadData, BadUsage
-from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.calibrated import calibrate
 from future_onnx.unlearn.options import Examples, Options, Outcome, Recipe
-
-_MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which the paper's method judges its moves
+from future_onnx.unlearn.paper import follow_paper
 
 
 def unlearn(
@@ -37,31 +33,5 @@ def unlearn(
         )
     if options.complete and not retain:
         raise BadUsage("--complete is about the retained rows. Give them with --retain or --data.")
-    method = calibrate if options.method == "calibrated" else _follow_paper
+    method = calibrate if options.method == "calibrated" else follow_paper
     return method(ensemble, forget, retain or None, options, on_progress or (lambda _: None))
-
-
-def _follow_paper(
-    ensemble: Ensemble,
-    forget: Examples,
-    retain: Examples | None,
-    options: Options,
-    on_progress: Callable[[float], None],
-) -> Outcome:
-    from future_onnx.unlearn.gradient.descent import move_thresholds
-    from future_onnx.unlearn.gradient.objectives import PaperObjective
-
-    random, n_anchors = (
-        np.random.default_rng(options.seed),
-        max(10_000, _MAX_ANCHOR_CELLS // ensemble.n_trees),
-    )
-    if retain:
-        chosen = random.permutation(len(retain))[:n_anchors]
-        anchors, labels = retain.features[chosen], None if retain.labels is None else retain.labels[chosen]
-    else:
-        anchors, labels = make_anchors(ensemble, forget.features, min(n_anchors, 20_000), random), None
-    objective = PaperObjective(
-        np.vstack([forget.features, anchors]), len(forget), labels, options.alpha, options.beta
-    )
-    edited = move_thresholds(ensemble, objective, options, random, on_progress=on_progress)
-    return Outcome(edited, "sample" if retain else "none", anchors)

@@ -27,7 +27,7 @@ class Options:
     sigma: float = 60.0  # steepness of the gates, per unit of rank
     tau: float | None = None  # inverse temperature of the prediction; by default, set by the kind of model
     alpha: float = 0.1  # weight of cross-entropy on retained rows
-    beta: float = 0.1  # weight of the forget rows' term
+    beta: float | None = None  # weight of the forget rows' term; by default, chosen for the request
     steps: int | None = None  # by default 30, or fewer where another edit follows
     batch_size: int = 512
     learning_rate: float | None = None  # in gate widths; by default, 6 over all the steps

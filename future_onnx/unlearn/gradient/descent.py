@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch.optim.adam import adam
 
-from converters.ensemble import Ensemble, Floats, Indices
+from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.routing import route, sum_leaves
 from future_onnx.surrogate import SoftForest
-from future_onnx.unlearn.gradient.objectives import Objective
+from future_onnx.unlearn.gradient.objectives import Crossings, Objective
 from future_onnx.unlearn.options import Options
 
 _STEPS, _TRAVEL = 30, 6.0  # the latter is how many gate widths a threshold can go in all
@@ -27,14 +27,21 @@ def move_thresholds(
     random: np.random.Generator,
     land: Callable[[Ensemble], Ensemble] = lambda moved: moved,
     on_progress: Callable[[float], None] = lambda _: None,
+    frozen: Flags | None = None,
 ) -> Ensemble:
-    """Return the ensemble with thresholds trained on `objective`. `land` may adjust them before the check."""
+    """Return the ensemble with thresholds trained on `objective`, but for those of (nodes,) `frozen`.
+
+    `land` may adjust the moved ones before the check.
+    """
     if not ensemble.has_threshold.any():
         return ensemble
     # The scale sees no forget row, so no new threshold is derived from one.
     typical = objective.rows[objective.n_forget :][:_SCALE_ROWS]
     with _serial_torch():
         forest = SoftForest(ensemble, typical, sigma=options.sigma, tau=options.tau)
+        if frozen is not None:
+            is_free = torch.from_numpy(~frozen[forest.gated])
+            forest.thresholds.register_hook(lambda gradient: gradient * is_free)  # type: ignore[no-untyped-call]
         _train(forest, objective, options, random, on_progress)
         return _keep_helpful_moves(forest, land(forest.harden()), objective, random)
 
@@ -107,7 +114,8 @@ def _keep_helpful_moves(
         columns = turn.first_output[tree, None] + np.arange(before.value.shape[1])
         shifted[np.arange(len(row))[:, None], columns] += before.value[destination] - before.value[source]
         change = losses(shifted, row) - losses(scores[row], row)
-        helpful = np.bincount(_parting_node(before, source, destination), change, before.n_nodes) < 0
+        node = _parting_node(before, source, destination)
+        helpful = goal.pick(Crossings(before.n_nodes, node, row, shifted, change), scores)
         threshold[helpful] = after.threshold[helpful]
         new = route(replace(turn, threshold=threshold), objective.rows)
         scores += sum_leaves(turn, new, before.value) - sum_leaves(turn, old, before.value)

@@ -8,8 +8,23 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from converters.ensemble import Floats
+from converters.ensemble import Flags, Floats, Indices
 from future_onnx.surrogate import SoftForest
+
+
+@dataclass(frozen=True)
+class Crossings:
+    """Each time that a moved threshold of the hard model would send a row to another leaf."""
+
+    n_nodes: int
+    node: Indices  # (crossings,)
+    row: NDArray[np.intp]  # (crossings,)
+    scores: Floats  # (crossings, outputs) of the row, had it made this crossing alone
+    change: Floats  # (crossings,) in its loss
+
+    def by_node(self, amounts: Floats) -> Floats:
+        """Return the (nodes,) sums of (crossings,) amounts."""
+        return np.bincount(self.node, amounts, self.n_nodes).astype(float)
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,10 @@ class Objective(ABC):
         """Return the objective for this share of the trees."""
         return self
 
+    def pick(self, crossings: Crossings, scores: Floats) -> Flags:
+        """Return the (nodes,) moves to keep, given the (rows, outputs) hard scores before them."""
+        return crossings.by_node(crossings.change) < 0
+
 
 @dataclass(frozen=True)
 class PaperObjective(Objective):
@@ -46,11 +65,17 @@ class PaperObjective(Objective):
         if self.anchor_labels is not None:
             labels = self.anchor_labels[np.maximum(batch - self.n_forget, 0)].astype(np.int64)
             holding = holding - self.alpha * log_p[np.arange(len(batch)), labels]
-        forgetting = self.beta * (log_p.exp() * log_p).sum(dim=1)
+        forgetting = -self.beta * self.reward(forest, log_p, original, batch)
         n_anchors = len(self.rows) - self.n_forget
         return torch.where(
             torch.from_numpy(batch < self.n_forget), forgetting / self.n_forget, holding / n_anchors
         )
+
+    def reward(
+        self, forest: SoftForest, log_p: torch.Tensor, original: torch.Tensor, batch: NDArray[np.intp]
+    ) -> torch.Tensor:
+        """Return the (batch,) entropy that counts. Only that of forget rows is read."""
+        return entropy(log_p)
 
 
 @dataclass(frozen=True)
@@ -68,3 +93,7 @@ class ShiftObjective(Objective):
 
     def partway(self, share: float) -> Self:
         return replace(self, shift=share * self.shift)
+
+
+def entropy(log_p: torch.Tensor) -> torch.Tensor:
+    return -(log_p.exp() * log_p).sum(dim=1)

@@ -1,0 +1,46 @@
+"""A threshold that moves past the last value on one side closes that branch, and the branch is deleted."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converters.ensemble import Ensemble, Floats
+from converters.restructure import give_way
+from converters.routing import route
+from future_onnx.unlearn.sweeps import closed_sides, count
+
+_CROWDING = 3.0  # forget rows for each retained one, past which a branch says little about anyone else
+
+
+def close_crowded(e: Ensemble, forget: Floats, retained: Floats, n_retained: int) -> Ensemble:
+    """Close the branches that single out forget rows, given a uniform sample of the `n_retained` others.
+
+    Gradients cannot: a group that a branch fits perfectly has no entropy to gain from a small step.
+    """
+    own, others = (count(e, route(e, rows)) for rows in (forget, retained))
+    is_crowded = own > _CROWDING * others * n_retained / len(retained)
+    splits = np.flatnonzero(e.has_threshold & (is_crowded[e.left] != is_crowded[e.right]))
+    sides = np.where(is_crowded[e.left[splits]], e.left[splits], e.right[splits])
+    # Among all the nodes, fewer than one is expected to be so crowded by chance.
+    is_plain = _surprise(own[sides], others[sides], len(forget), len(retained)) > np.log(e.n_nodes)
+    closes = is_plain & (others[splits] > others[sides])
+    return _close(e, splits[closes], sides[closes])
+
+
+def delete_closed(before: Ensemble, after: Ensemble, rows: Floats) -> Ensemble:
+    """Delete the branches closed by thresholds that passed one another, unless missing cells go there."""
+    sides = closed_sides(after)
+    takes_missing = np.isnan(rows).any(axis=0)[after.feature] & ((sides == after.left) == after.missing_left)
+    splits = np.flatnonzero((sides >= 0) & (sides != closed_sides(before)) & ~takes_missing)
+    return _close(after, splits, sides[splits])
+
+
+def _surprise(own: Floats, others: Floats, n_own: int, n_others: int) -> Floats:
+    """Return Chernoff's bound on -log(chance) that a fair request has as many of each branch's rows."""
+    fair = n_own / (n_own + n_others)
+    share = own / (own + others)
+    surprise: Floats = own * np.log(share / fair) + others * np.log((1 - share) / (1 - fair) + (others == 0))
+    return surprise * (share > fair)
+
+
+def _close(e: Ensemble, splits: NDArray[np.integer], sides: NDArray[np.integer]) -> Ensemble:
+    return give_way(e, splits, e.left[splits] + e.right[splits] - sides) if len(splits) else e

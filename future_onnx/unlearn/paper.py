@@ -1,0 +1,115 @@
+"""The paper's method: thresholds move to raise the forget rows' entropy, as far as the request needs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats, Link
+from converters.routing import predict, score
+from future_onnx.errors import CannotForget
+from future_onnx.unlearn.anchors import make_anchors
+from future_onnx.unlearn.gradient.closing import close_crowded, delete_closed
+from future_onnx.unlearn.influence.booster.reading import read_booster
+from future_onnx.unlearn.influence.census import take_census
+from future_onnx.unlearn.influence.forest.reading import read_forest
+from future_onnx.unlearn.influence.recipe import class_weights, is_bagged
+from future_onnx.unlearn.options import Examples, Options, Outcome
+
+_MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which moves are judged
+# The most retained rows that a forget row outweighs. It is generous, so that the steps offer moves to spare.
+_URGENCY = 50.0
+_LEAST_SHARE = 0.5  # of the way; with less, the model is nearer to the old one than to one that has forgotten
+
+
+def follow_paper(
+    ensemble: Ensemble,
+    forget: Examples,
+    retain: Examples | None,
+    options: Options,
+    on_progress: Callable[[float], None],
+) -> Outcome:
+    from future_onnx.unlearn.gradient.descent import move_thresholds  # loads torch
+    from future_onnx.unlearn.gradient.objectives import PaperObjective
+
+    random = np.random.default_rng(options.seed)
+    anchors = _draw_anchors(ensemble, forget, retain, random)
+    if options.beta is None:
+        if forget.labels is None:
+            forget = replace(forget, labels=predict(ensemble, forget.features).argmax(axis=1).astype(float))
+        unseen = _unseen_scores(ensemble, forget, retain, options, random)
+        start = (
+            close_crowded(ensemble, forget.features, anchors.features, retain.n_total) if retain else ensemble
+        )
+        edited = _go_as_far_as(unseen, ensemble, start, forget, anchors, options, random, on_progress)
+    else:
+        rows = np.vstack([forget.features, anchors.features])
+        objective = PaperObjective(rows, len(forget), anchors.labels, options.alpha, options.beta)
+        edited = move_thresholds(ensemble, objective, options, random, on_progress=on_progress)
+    return Outcome(edited, "sample" if retain else "none", anchors.features)
+
+
+def _go_as_far_as(
+    unseen: Floats,
+    original: Ensemble,
+    start: Ensemble,
+    forget: Examples,
+    anchors: Examples,
+    options: Options,
+    random: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> Ensemble:
+    """Move the thresholds of `start` until the forget rows fit their labels as `unseen` scores would."""
+    from future_onnx.unlearn.gradient.descent import move_thresholds
+    from future_onnx.unlearn.gradient.stopping import Gauge, StoppedObjective
+
+    assert forget.labels is not None
+    rows, own = np.vstack([forget.features, anchors.features]), slice(len(forget))
+    first, scores = score(original, forget.features), score(start, rows)
+    shift = unseen - scores[own]
+    shift *= np.einsum("nk,nk->n", shift, unseen - first)[:, None] > 0  # A closed branch may have done more.
+    gauge = Gauge.of(start.link, scores, forget.labels.astype(np.intp))
+    at_first, at_start, at_end = (gauge.fit(s, own).sum() for s in (first, scores[own], scores[own] + shift))
+    way, whole_way = float(at_start - at_end), float(at_first - at_end)
+    if way <= 0:
+        return start
+    beta = _URGENCY * len(forget) / anchors.n_total
+    objective = StoppedObjective(rows, len(forget), anchors.labels, options.alpha, beta, shift, gauge, way)
+    moved = move_thresholds(start, objective, options, random, on_progress=on_progress)
+    left = way - gauge.lost(score(moved, rows))
+    if left > (1 - _LEAST_SHARE) * max(way, whole_way):
+        raise CannotForget(
+            "Moving thresholds to raise these rows' entropy takes away less than half of what the model owes "
+            "to them. Use --method calibrated, with the rows' labels."
+        )
+    return delete_closed(start, moved, rows)
+
+
+def _unseen_scores(
+    ensemble: Ensemble,
+    forget: Examples,
+    retain: Examples | None,
+    options: Options,
+    random: np.random.Generator,
+) -> Floats:
+    """Return the (forget rows, outputs) scores of a model that never saw these labelled rows."""
+    retain = retain.everyone() if retain and options.complete else retain
+    census = take_census(ensemble, forget, retain, options, random)
+    weights = class_weights(census)
+    if ensemble.link is Link.PROBABILITY:
+        return census.forget.scores - read_forest(census, weights).influence
+    side_by_side = is_bagged(ensemble, census.held.rows)
+    return census.forget.scores - read_booster(census, weights, side_by_side).influence
+
+
+def _draw_anchors(
+    ensemble: Ensemble, forget: Examples, retain: Examples | None, random: np.random.Generator
+) -> Examples:
+    n_anchors = max(10_000, _MAX_ANCHOR_CELLS // ensemble.n_trees)
+    if not retain:
+        made_up = make_anchors(ensemble, forget.features, min(n_anchors, 20_000), random)
+        return Examples(made_up, None, len(made_up))
+    chosen = random.permutation(len(retain))[:n_anchors]
+    return Examples(
+        retain.features[chosen], None if retain.labels is None else retain.labels[chosen], retain.n_total
+    )
