@@ -19,7 +19,7 @@ from future_onnx.unlearn.options import Examples, Options, Outcome
 _MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which moves are judged
 # The most retained rows that a forget row outweighs. It is generous, so that the steps offer moves to spare.
 _URGENCY = 50.0
-_LEAST_SHARE = 0.5  # of the way; with less, the model is nearer to the old one than to one that has forgotten
+_MOST_LEFT = 0.5  # of the way, short or beyond: any more, and most of what tells the rows apart is there
 
 
 def follow_paper(
@@ -77,10 +77,10 @@ def _go_as_far_as(
     objective = StoppedObjective(rows, len(forget), anchors.labels, options.alpha, beta, shift, gauge, way)
     moved = move_thresholds(start, objective, options, random, on_progress=on_progress)
     left = way - gauge.lost(score(moved, rows))
-    if left > (1 - _LEAST_SHARE) * max(way, whole_way):
+    if abs(left) > _MOST_LEFT * max(way, whole_way):
         raise CannotForget(
-            "Moving thresholds to raise these rows' entropy takes away less than half of what the model owes "
-            "to them. Use --method calibrated, with the rows' labels."
+            "--method future cannot bring these rows even halfway to what a model that never saw them would "
+            "predict. Use --method calibrated, with the rows' labels."
         )
     return delete_closed(start, moved, rows)
 

@@ -29,7 +29,8 @@ def close_crowded(e: Ensemble, forget: Floats, retained: Floats, n_retained: int
 def delete_closed(before: Ensemble, after: Ensemble, rows: Floats) -> Ensemble:
     """Delete the branches closed by thresholds that passed one another, unless missing cells go there."""
     sides = closed_sides(after)
-    takes_missing = np.isnan(rows).any(axis=0)[after.feature] & ((sides == after.left) == after.missing_left)
+    n_missing = np.isnan(rows).sum(axis=0)
+    takes_missing = (n_missing[after.feature] > 0) & ((sides == after.left) == after.missing_left)
     splits = np.flatnonzero((sides >= 0) & (sides != closed_sides(before)) & ~takes_missing)
     return _close(after, splits, sides[splits])
 

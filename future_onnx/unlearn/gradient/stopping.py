@@ -13,7 +13,8 @@ from future_onnx.unlearn.gradient.objectives import Crossings, PaperObjective, e
 
 # How many times its own way a row may go. Entropy leads no row past a coin flip, and thresholds miss some
 # rows, so the others make up for them. With no limit, sure rows would stand out by their doubt.
-_REACH = 6.0
+# A forest has thresholds to spare, and more reach would only move other people.
+_FOREST_REACH, _BOOSTER_REACH = 2.0, 6.0
 _N_POINTS = 7  # at which entropy is read along a row's way, since it may peak before the end
 
 
@@ -58,7 +59,8 @@ class StoppedObjective(PaperObjective):
     ) -> torch.Tensor:
         own = np.flatnonzero(batch < self.n_forget)
         start, shift = original[own], torch.from_numpy(self.shift[batch[own]])
-        points = np.linspace(0, _REACH, _N_POINTS).tolist()
+        reach = _FOREST_REACH if self.gauge.link is Link.PROBABILITY else _BOOSTER_REACH
+        points = np.linspace(0, reach, _N_POINTS).tolist()
         along = torch.stack([entropy(forest.log_probabilities(start + t * shift)) for t in points])
         ceiling, reward = along.amax(dim=0), log_p.new_zeros(len(batch))
         # A row that the model gets wrong would fit its label better in more doubt, so it earns nothing.
