@@ -3,24 +3,26 @@
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Split
+from future_onnx.unlearn import constants
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
 _MAX_CELLS = 1 << 23
 
 
-def make_anchors(ensemble: Ensemble, forget: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
-    """Return (rows, features) that were never trained on, in random order.
+def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
+    """Return (rows, features) that were never trained on.
 
-    They are crosses of two forget rows, which keep each column's distribution and half of the ties between
-    columns. Where forget rows are too few, the others take most of their values from the model's splits.
+    Each is a cross of two `real` rows, which keeps each column's distribution and half of the ties between
+    columns. The fewer those rows are, the more cells come from the model's splits instead, as in a Dirichlet
+    process: a feature with many thresholds has many values that a few rows do not show.
     """
-    n_anchors = min(n_anchors, max(256, _MAX_CELLS // forget.shape[1]))
-    crosses = cross_rows(forget, n_anchors, 0.5, random)
-    others = forget[random.integers(len(forget), size=n_anchors - len(crosses))]
-    if len(others):
-        kept = random.random(others.shape) < _commonness(ensemble, others)
-        others = np.where(kept, others, _beside_splits(ensemble, others.copy(), random))
-    return random.permutation(np.vstack([crosses, others]))
+    shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
+    first, second = real[random.integers(len(real), size=(2, shape[0]))]
+    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.ones(shape[1])
+    for feature, nodes in e.thresholds_by_feature.items():
+        variety[feature] = constants.VARIETY * len(np.unique(e.cut[nodes])) ** constants.VARIETY_POWER
+    is_new = random.random(shape) < variety / (variety + len(real))
+    return np.where(is_new, _beside_splits(e, crosses.copy(), random), crosses)
 
 
 def cross_rows(rows: Floats, most: int, rate: float, random: np.random.Generator) -> Floats:
@@ -31,19 +33,6 @@ def cross_rows(rows: Floats, most: int, rate: float, random: np.random.Generator
     taken = random.random((n_crosses, rows.shape[1])) < rate
     taken[np.arange(n_crosses), random.integers(rows.shape[1], size=n_crosses)] = True
     return np.where(taken, rows[second], rows[first])
-
-
-def _commonness(e: Ensemble, rows: Floats) -> Floats:
-    """Guess the share of all rows that have each cell's value, which the splits alone do not show.
-
-    It is large where a feature has few thresholds, or where none parts the value from the end of the range.
-    """
-    share = np.full(rows.shape, 0.3)
-    for feature, nodes in e.thresholds_by_feature.items():
-        cuts, cells = np.unique(e.cut[nodes]), rows[:, feature]
-        inside = (cuts[0] < cells) & (cells <= cuts[-1])
-        share[:, feature] = np.where(inside, 2 / (2 + len(cuts)), 0.7 if len(cuts) > 12 else 0.4)
-    return share
 
 
 def _beside_splits(e: Ensemble, rows: Floats, random: np.random.Generator) -> Floats:

@@ -12,7 +12,7 @@ from future_onnx.unlearn import constants
 from future_onnx.unlearn.anchors import cross_rows, make_anchors
 from future_onnx.unlearn.coverage import Coverage, check_trained_rows
 from future_onnx.unlearn.edits.margins import SplitMargins
-from future_onnx.unlearn.options import Examples, Options
+from future_onnx.unlearn.options import Examples, Given, Options
 from future_onnx.unlearn.sweeps import count, shrunk_mean, sum_down, sum_up
 
 _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retained rows are only counted
@@ -193,15 +193,9 @@ class NodeCounts:
         return np.exp(sum_down(e, np.log(step)))
 
 
-def count_rows(
-    ensemble: Ensemble,
-    forget: Examples,
-    retain: Examples | None,
-    options: Options,
-    random: np.random.Generator,
-    unseen: Examples | None = None,
-) -> NodeCounts:
-    e, n_kept = ensemble, max(2000, _MAX_CELLS // ensemble.n_trees)
+def count_rows(e: Ensemble, given: Given, options: Options, random: np.random.Generator) -> NodeCounts:
+    forget, unseen, n_kept = given.forget, given.unseen, max(2000, _MAX_CELLS // e.n_trees)
+    retain = given.retain.everyone() if given.retain and options.complete else given.retain
     forgotten, margins = group_of(e, forget), None
     if retain:
         kept, *others = np.split(random.permutation(len(retain)), range(n_kept, len(retain), n_kept))
@@ -217,7 +211,8 @@ def count_rows(
             if margins:
                 margins.add_retained(rows, leaves)
     else:
-        made_up = make_anchors(e, forget.features, min(_N_MADE_UP, n_kept), random)
+        real = np.vstack([group.features for group in (forget, unseen) if group])
+        made_up = make_anchors(e, real, min(_N_MADE_UP, n_kept), random)
         anchors = group_of(e, Examples(made_up, None, len(made_up)))
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
     return NodeCounts(

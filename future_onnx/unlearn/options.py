@@ -61,6 +61,15 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Given:
+    """The rows of a request."""
+
+    forget: Examples
+    retain: Examples | None = None
+    unseen: Examples | None = None  # labelled rows that the model never trained on
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How a model was trained, as far as that was stated or read. None is unknown, or does not apply."""
 

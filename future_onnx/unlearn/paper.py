@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats, Link
+from converters.ensemble import Ensemble, Floats
 from converters.routing import predict, score
 from future_onnx.errors import CannotForget
 from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.gradient.closing import close_crowded, delete_closed
-from future_onnx.unlearn.influence.booster.reading import read_booster
-from future_onnx.unlearn.influence.census import take_census
-from future_onnx.unlearn.influence.forest.reading import read_forest
-from future_onnx.unlearn.influence.recipe import class_weights, is_bagged
-from future_onnx.unlearn.options import Examples, Options, Outcome
+from future_onnx.unlearn.influence.reading import estimate_influence
+from future_onnx.unlearn.options import Examples, Given, Options, Outcome
+from future_onnx.unlearn.recipe.shape import Family
 
 _MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which moves are judged
 # The most retained rows that a forget row outweighs. It is generous, so that the steps offer moves to spare.
@@ -23,30 +21,26 @@ _MOST_LEFT = 0.5  # of the way, short or beyond: any more, and most of what tell
 
 
 def follow_paper(
-    ensemble: Ensemble,
-    forget: Examples,
-    retain: Examples | None,
-    options: Options,
-    on_progress: Callable[[float], None],
+    e: Ensemble, family: Family, given: Given, options: Options, on_progress: Callable[[float], None]
 ) -> Outcome:
     from future_onnx.unlearn.gradient.descent import move_thresholds  # loads torch
     from future_onnx.unlearn.gradient.objectives import PaperObjective
 
-    random = np.random.default_rng(options.seed)
-    anchors = _draw_anchors(ensemble, forget, retain, random)
-    if options.beta is None:
-        if forget.labels is None:
-            forget = replace(forget, labels=predict(ensemble, forget.features).argmax(axis=1).astype(float))
-        unseen = _unseen_scores(ensemble, forget, retain, options, random)
-        start = (
-            close_crowded(ensemble, forget.features, anchors.features, retain.n_total) if retain else ensemble
-        )
-        edited = _go_as_far_as(unseen, ensemble, start, forget, anchors, options, random, on_progress)
-    else:
+    forget, retain, random = given.forget, given.retain, np.random.default_rng(options.seed)
+    anchors = _draw_anchors(e, forget, retain, random)
+    if options.beta is not None:
         rows = np.vstack([forget.features, anchors.features])
         objective = PaperObjective(rows, len(forget), anchors.labels, options.alpha, options.beta)
-        edited = move_thresholds(ensemble, objective, options, random, on_progress=on_progress)
-    return Outcome(edited, "sample" if retain else "none", anchors.features)
+        edited = move_thresholds(e, objective, options, random, on_progress=on_progress)
+        return Outcome(edited, "sample" if retain else "none", anchors.features)
+    if forget.labels is None:  # Guessed labels say nothing of whether the rows trained the model.
+        forget = replace(forget, labels=predict(e, forget.features).argmax(axis=1).astype(float))
+        options = replace(options, allow_misfit=True)
+    estimate = estimate_influence(e, family, replace(given, forget=forget), options, random)
+    unseen = estimate.counts.forget.scores - estimate.influence
+    start = close_crowded(e, forget.features, anchors.features, retain.n_total) if retain else e
+    edited = _go_as_far_as(unseen, e, start, forget, anchors, options, random, on_progress)
+    return estimate.outcome(edited, "thresholds")
 
 
 def _go_as_far_as(
@@ -83,23 +77,6 @@ def _go_as_far_as(
             "predict. Use --method calibrated, with the rows' labels."
         )
     return delete_closed(start, moved, rows)
-
-
-def _unseen_scores(
-    ensemble: Ensemble,
-    forget: Examples,
-    retain: Examples | None,
-    options: Options,
-    random: np.random.Generator,
-) -> Floats:
-    """Return the (forget rows, outputs) scores of a model that never saw these labelled rows."""
-    retain = retain.everyone() if retain and options.complete else retain
-    census = take_census(ensemble, forget, retain, options, random)
-    weights = class_weights(census)
-    if ensemble.link is Link.PROBABILITY:
-        return census.forget.scores - read_forest(census, weights).influence
-    side_by_side = is_bagged(ensemble, census.held.rows)
-    return census.forget.scores - read_booster(census, weights, side_by_side).influence
 
 
 def _draw_anchors(

@@ -11,19 +11,17 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.routing import route, sum_leaves
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.counts import Group, NodeCounts, per_class
 from future_onnx.unlearn.edits.pruning import drop, is_mixed, is_pinned, siblings
 from future_onnx.unlearn.fractions import guess_draws, label_unit
-from future_onnx.unlearn.counts import NodeCounts, Group
-from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.sweeps import descend
 
 Positions = NDArray[np.intp]
 
 _PACE = 0.5, 1.0, 1.0, 1.0  # of what is left, in each round; rows that share leaves also move each other
 _SCATTER = 1.5  # of a cost's logarithm. Always taking the cheapest step would leave a pattern.
-_LEAST_COST, _MOST_COST = 2.0, 1000.0  # rows that a step may move, for a row with nothing and all to lose
-_MOST_SHARED = 0.3  # of the influence, since a person's like rows do help each other
-_RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
+_LEAST_COST = 2.0  # rows that a step may move, for a row with nothing to lose
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def take_out(
         # What a row loses through other rows' steps, strangers lose too, so it does not count.
         if expected is not None:
             shared = float(
-                np.clip(shared + (expected - excess.sum()) / (influence.sum() or 1), 0, _MOST_SHARED)
+                np.clip(shared + (expected - excess.sum()) / (influence.sum() or 1), 0, constants.MOST_SHARED)
             )
         expected, excess = excess.sum(), excess + shared * influence
         if excess.sum() <= 0:
@@ -79,7 +77,7 @@ def take_out(
         steps = _offer(e, forget, rows, leaves[:, behind].T.ravel(), known)
         gain = np.einsum("nk,nk->n", e.value[steps.leaves] * e.n_voters - steps.votes, towards[rows])
         cost = steps.n_others * gain
-        gain *= (gain > 1e-9) & (cost < _LEAST_COST + _MOST_COST * excess[rows])
+        gain *= (gain > 1e-9) & (cost < _LEAST_COST + constants.MOST_STEP_COST * excess[rows])
         # Rows already past their mark count against the others, so that the whole does not overshoot.
         quota = pace * e.n_voters * excess[behind] * excess.sum() / excess[behind].sum()
         chosen = _choose(gain, cost, quota, random)
@@ -117,7 +115,7 @@ def _rival(labels: Floats, own: Floats, next_door: Floats) -> Floats:
     else:
         rival = 1.0 * (np.arange(labels.shape[1]) == (next_door - labels).argmax(axis=1, keepdims=True))
         share = (next_door * rival).sum(axis=1, keepdims=True)
-    return np.where(share > _RIVAL_SHARE, rival, own)
+    return np.where(share > constants.RIVAL_SHARE, rival, own)
 
 
 def _is_within(votes: Floats, bounds: tuple[float, float]) -> Flags:

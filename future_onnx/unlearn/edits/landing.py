@@ -5,11 +5,8 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import in_parallel, kernel
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.recipe.shape import has_random_cuts, is_binned, is_cart
-
-# A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all taken,
-# the row would stand out by always lying next to a leaf that suits it better.
-_LAST_SPLITS = 0.3
 
 
 def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Generator) -> Ensemble:
@@ -20,8 +17,10 @@ def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Gene
     is_whole = (np.nan_to_num(rows, posinf=0, neginf=0) % 1 == 0).all(axis=0)[before.feature]
     (low, high), cut = _room(before, is_whole), before.cut.copy()
     moves = after.cut != cut
+    # A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all
+    # taken, the row would stand out by always lying next to a leaf that suits it better.
     moves &= ~(before.is_leaf[before.left] & before.is_leaf[before.right]) | (
-        random.random(len(cut)) < _LAST_SPLITS
+        random.random(len(cut)) < constants.LAST_SPLIT_SHARE
     )
     are_random, are_edges = has_random_cuts(before), is_binned(before) or not is_cart(before)
     for nodes in before.thresholds_by_feature.values():

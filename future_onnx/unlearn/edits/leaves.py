@@ -1,22 +1,21 @@
 """Moves a booster's leaves until the forget rows have lost their influence, while other rows stay."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats, Indices
+from converters.ensemble import Ensemble, Floats, Link
 from converters.routing import route, sum_leaves
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.anchors import cross_rows
-from future_onnx.unlearn.edits.least_squares import FreeLeaves, Block
-from future_onnx.unlearn.counts import NodeCounts, Group
+from future_onnx.unlearn.edits.least_squares import Block, FreeLeaves
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
+from future_onnx.unlearn.influence.target import Target, label_fit, strangers_lose
 from future_onnx.unlearn.recipe.shape import is_symmetric
-from future_onnx.unlearn.influence.target import Target, label_fit
 
-_MIN_PROBES = 25
-_VISIBLE = 0.04
-_STIFFNESS = 0.3  # how reluctant a leaf is to move, for each unit of curvature
-URGENCY = 30.0  # how many retained rows a forget row outweighs
+_MOST_CROSSES, _MOST_CELLS = 16_000, 5_000_000
+_CROSS_RATE = 0.15  # of a row's cells, so that it stays a near neighbour
+_MOST_STRETCH = 8.0  # Rows that need more have no leaves of their own, and going on would only move everyone.
 
 
 def would_show(e: Ensemble, target: Target) -> bool:
@@ -27,102 +26,65 @@ def would_show(e: Ensemble, target: Target) -> bool:
     if is_symmetric(e):  # A threshold that left its level's would show far more.
         return False
     votes = sum_leaves(e, target.leaves, np.abs(e.value))
-    return bool(np.abs(target.shift).sum() > _VISIBLE * votes.sum())
+    return bool(np.abs(target.shift).sum() > constants.VISIBLE_CHANGE * votes.sum())
 
 
-def fit_leaves(
-    counts: NodeCounts, estimate: BoosterEstimate, edited: Ensemble, target: Target, random: np.random.Generator
-) -> Ensemble:
-    """Return `edited` with the leaves that forget rows reach moved towards the target."""
+def fit_leaves(estimate: BoosterEstimate, e: Ensemble, target: Target, random: np.random.Generator) -> Ensemble:
+    """Return `e` with the leaves that forget rows reach moved towards the target."""
     if not target.shift.any():
-        return edited
-    link, forget, free = edited.link, counts.forget, FreeLeaves(edited, target.leaves, estimate.is_fixed)
-
-    def slots(group: Group) -> Indices:
-        return free.slots(route(edited, group.rows))
-
-    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
-    is_covered = counts.retain and len(counts.anchors) > estimate.n_trained / 4
-    n_crosses = 0 if is_covered else min(16_000, 5_000_000 // edited.n_trees)
-    doubt = link.slope(link.apply((forget.scores + target.scores + target.shift) / 2)) + 1e-4
-    moving = Block(free.slots(target.leaves), URGENCY * (3 if n_crosses else 1) * doubt, target.shift)
+        return e
+    counts, free = estimate.counts, FreeLeaves(e, target.leaves, estimate.is_fixed)
+    forget, n_retained = counts.forget, max(estimate.n_trained - len(counts.forget), 1)
+    doubt = _slope(e.link, (forget.scores + target.scores + target.shift) / 2)
     # Rows never seen are about as unsure as the forget rows will be, however sure the training rows are.
-    unsure, held = doubt.mean() / 2, counts.held
-    weight = (
-        (link.slope(link.apply(held.scores)) + unsure) * max(estimate.n_trained - len(forget), 1) / len(held)
-    )
-    holding = [Block(slots(held), weight, np.zeros(weight.shape))]
-    if n_crosses:
-        real = np.vstack([forget.rows, held.rows]) if counts.retain else forget.rows
-        crosses = cross_rows(real, n_crosses, 0.15, random)
-        weight = np.tile(2 * weight.sum(axis=0) / max(n_crosses, 8000), (len(crosses), 1))
-        holding.append(Block(free.slots(route(edited, crosses)), weight, np.zeros(weight.shape)))
-    ridge = _STIFFNESS * (estimate.mass[free.nodes] + unsure * estimate.count[free.nodes, None])
-    change = free.solve([moving, *holding], ridge)
+    unsure = doubt.mean() / 2
 
-    if counts.labelled or len(forget) < 4 * _MIN_PROBES:
-        probe = _Probe(counts.probes, slots(counts.probes), change)
-    else:  # A quarter of the forget rows show what the edit for the others does to real rows.
-        others = np.arange(len(forget)) % 4 > 0
-        most = Block(moving.slots[:, others], moving.weight[others], moving.shift[others])
-        probe = _Probe(forget[::4], moving.slots[:, ::4].copy(), free.solve([most, *holding], ridge), 1.1)
-    value = edited.value.copy()
-    value[free.nodes] = _stretch(counts, estimate, target, free, change, probe)
-    return replace(edited, value=value)
+    def holding(rows: Floats, n_stood_for: float) -> Block:
+        leaves = route(e, rows)
+        weight = _slope(e.link, e.base + sum_leaves(e, leaves, e.value)) + unsure
+        shift = -constants.NOISE_SHRINKAGE * len(forget) / estimate.n_trained * sum_leaves(e, leaves, estimate.noise)
+        return Block(free.slots(leaves), weight * n_stood_for / len(rows), shift)
 
+    held = np.vstack([group.rows for group in (counts.held, counts.unseen) if group])
+    blocks = [holding(held, n_retained)]
+    # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
+    if counts.retain and len(counts.anchors) < estimate.n_trained / 4:
+        n_crosses = min(_MOST_CROSSES, _MOST_CELLS // e.n_trees)
+        if len(crosses := cross_rows(np.vstack([forget.rows, held]), n_crosses, _CROSS_RATE, random)):
+            blocks.append(holding(crosses, n_retained))
+    moving = Block(free.slots(target.leaves), constants.LEAF_WEIGHT * len(blocks) * doubt, target.shift)
+    count = estimate.count[free.nodes, None]
+    mass = estimate.mass[free.nodes] if e.link.classifies else count + counts.forget_count[free.nodes, None]
+    change = free.solve([moving, *blocks], constants.LEAF_RIDGE * (mass + unsure * count))
 
-@dataclass(frozen=True)
-class _Probe:
-    """Rows that did not steer a change, and so show what it does to other people."""
-
-    group: Group
-    slots: Indices
-    change: Floats
-    scale: float = 1.0  # how much more the whole change does
+    value = e.value.copy()
+    value[free.nodes] += _stretch(estimate, target, free, change) * change
+    return replace(e, value=value)
 
 
-def _stretch(
-    counts: NodeCounts, estimate: BoosterEstimate, target: Target, free: FreeLeaves, change: Floats, probe: _Probe
-) -> Floats:
-    """Return the free leaves, moved along `change` until forget rows fit no better than unseen ones.
+def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change: Floats) -> float:
+    """Return how far to go along `change` for forget rows to fit no better than unseen ones.
 
     Least squares falls short of that, the more so with few leaves to a row.
     """
-    e, link, forget = free.ensemble, free.ensemble.link, counts.forget
-    start, noise, forget_slots = e.value[free.nodes], estimate.noise[free.nodes], free.slots(target.leaves)
-    all_noise = float(np.einsum("nk,nk->", counts.ensemble.value, estimate.noise))
+    counts, e = estimate.counts, free.ensemble
+    probes = route(e, counts.probes.rows)
+    scores = e.base + sum_leaves(e, probes, e.value)
+    on_forget, on_probes = (free.effect(free.slots(leaves), change) for leaves in (target.leaves, probes))
 
-    def drop(group: Group, scores: Floats, shift: Floats) -> float:
-        return float((label_fit(link, group, scores) - label_fit(link, group, scores + shift)).mean())
+    def lost(shift: Floats) -> float:
+        before, after = (label_fit(e.link, counts.forget, target.scores + s) for s in (0, shift))
+        return float((before - after).mean())
 
-    goal, stretch = drop(forget, target.scores, target.shift), 1.0
-    # A few rows are outweighed by the anchors and need a long stretch. Many that still need one have no
-    # leaves of their own, and going on would only move everyone.
-    most = float(np.clip(estimate.n_trained / len(forget) / 4, 8, 25))
+    stretch = 1.0
     for _ in range(3):
-        taken = stretch * change
-        closed = drop(forget, target.scores, free.effect(forget_slots, taken))
-        if len(probe.group) >= _MIN_PROBES and all_noise > 0:
-            # Unseen rows lose what the probes lose, less the part that was the probes' own memorisation.
-            effect = free.effect(probe.slots, stretch * probe.change)
-            own = -goal / target.share * np.einsum("nk,nk->", taken, noise) / all_noise
-            closed -= np.clip(
-                probe.scale * drop(probe.group, probe.group.scores, effect) - own, 0, 0.85 * abs(closed)
-            )
-        if closed > 0:
-            stretch = min(stretch * goal / closed, most)
-
-    # Whatever the estimate says, other people's predictions move by only a part of the model's own error.
-    if len(probe.group):
-        scores, effect = probe.group.scores, free.effect(probe.slots, stretch * probe.change)
-        harm = float(np.mean((link.apply(scores + effect) - link.apply(scores)) ** 2))
-        allowed = 0.05 + (0.3 if estimate.complete else 0.1) * len(forget) / estimate.n_trained
-        stretch *= min(1.0, np.sqrt(allowed * _typical_error(counts, target) / max(harm, 1e-300)))
-    leaves: Floats = start + stretch * change
-    return leaves
+        own = lost(stretch * on_forget)
+        shared = np.clip(strangers_lose(counts, scores, scores + stretch * on_probes), 0, abs(own) / 2)
+        if own > shared:
+            stretch = min(stretch * lost(target.shift) / (own - shared), _MOST_STRETCH)
+    return stretch
 
 
-def _typical_error(counts: NodeCounts, target: Target) -> float:
-    """Return the mean squared error that the model would make on the forget rows, had it not seen them."""
-    link = counts.ensemble.link
-    return float(np.mean((counts.forget.labels - link.apply(target.scores + target.shift)) ** 2))
+def _slope(link: Link, scores: Floats) -> Floats:
+    """Return how much a change in each score matters. A regressor's all count alike, even on a log scale."""
+    return link.slope(link.apply(scores)) + 1e-4 if link.classifies else np.ones(scores.shape)

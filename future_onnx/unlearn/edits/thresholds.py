@@ -10,7 +10,7 @@ from converters.routing import score
 from future_onnx.unlearn.edits.landing import land
 from future_onnx.unlearn.gradient.descent import move_thresholds
 from future_onnx.unlearn.gradient.objectives import ShiftObjective
-from future_onnx.unlearn.counts import NodeCounts
+from future_onnx.unlearn.influence.estimate import Estimate
 from future_onnx.unlearn.options import Options
 
 _QUICK_STEPS = 8  # long strides do, where an edit of the leaves finishes the job
@@ -18,27 +18,27 @@ _SMALLEST_BATCH = 128
 
 
 def fit_thresholds(
-    counts: NodeCounts,
-    n_trained: float,
+    estimate: Estimate,
     start: Ensemble,
     wanted: Floats,
     options: Options,
     random: np.random.Generator,
     *,
-    urgency: float,
+    row_weight: float,
     is_last: bool,
 ) -> Ensemble:
     """Return `start` with the forget rows moved towards their (rows, outputs) `wanted` scores.
 
-    `urgency` is how many retained rows a forget row outweighs.
+    `row_weight` is how many retained rows a forget row outweighs.
     """
+    counts, n_trained = estimate.counts, estimate.n_trained
     link, forget, anchors = start.link, counts.forget, counts.anchors
     shift = wanted - score(start, forget.rows)
     shift *= np.einsum("nk,nk->n", shift, wanted - forget.scores)[:, None] > 0  # No row is moved back.
     if not shift.any():
         return start
     weight = link.slope(link.apply(np.vstack([(wanted + forget.scores) / 2, anchors.scores]))) + 1e-4
-    weight[: len(forget)] *= urgency
+    weight[: len(forget)] *= row_weight
     weight[len(forget) :] *= max(n_trained - len(forget), 1) / len(anchors)
     rows, shift = np.vstack([forget.rows, anchors.rows]), np.pad(shift, [(0, len(anchors)), (0, 0)])
     if not (is_last or options.steps):

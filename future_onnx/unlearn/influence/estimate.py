@@ -1,10 +1,11 @@
 """What a model owes to the forget rows, as worked out by `forest` or `booster`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from converters.ensemble import Ensemble, Flags, Floats
 from future_onnx.unlearn.counts import NodeCounts
-from future_onnx.unlearn.options import Recipe
+from future_onnx.unlearn.options import Knowledge, Outcome, Recipe, Technique
+from future_onnx.unlearn.recipe.weights import relative
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,13 @@ class Estimate:
     n_trained: float  # rows that trained the model: stated, counted or roughly guessed
     influence: Floats  # (forget rows, outputs) how far each moved its own score, choice of splits included
     count: Floats  # (nodes,) of retained rows, given or not
+
+    def outcome(self, edited: Ensemble, technique: Technique) -> Outcome:
+        counts, weights = self.counts, self.counts.class_weights
+        recipe = replace(self.recipe, class_weights=None if weights is None else relative(weights))
+        knowledge: Knowledge = "all" if self.complete else "sample" if counts.retain else "none"
+        anchors = counts.unseen.rows if counts.unseen and not counts.retain else counts.anchors.rows
+        return Outcome(edited, knowledge, anchors, technique, recipe=recipe, used_unseen=bool(counts.unseen))
 
 
 @dataclass(frozen=True)

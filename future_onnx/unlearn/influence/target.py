@@ -6,8 +6,11 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
-from future_onnx.unlearn.counts import NodeCounts, Group
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.counts import Group, NodeCounts, per_class
 from future_onnx.unlearn.influence.estimate import Estimate
+
+_FAR = 5.0
 
 
 @dataclass(frozen=True)
@@ -17,51 +20,57 @@ class Target:
     leaves: Indices  # (trees, rows) in the ensemble so edited
     scores: Floats  # (rows, outputs) in that ensemble
     shift: Floats  # (rows, outputs) still to go
-    share: float  # of the influence that is still there
 
     @classmethod
-    def of(cls, counts: NodeCounts, estimate: Estimate, edited: Ensemble) -> "Target":
-        forget, link, typical = counts.forget, edited.link, counts.anchors.scores
+    def of(cls, estimate: Estimate, edited: Ensemble) -> "Target":
+        forget, link, typical = estimate.counts.forget, edited.link, estimate.counts.anchors.scores
         leaves, scores = _reach(edited, forget)
         # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
         moved = np.abs(scores - forget.scores).sum(axis=1)
-        done = (moved > 6 * np.abs(estimate.influence).sum(axis=1)) | (moved > 4 * typical.std(axis=0).sum())
+        done = (moved > _FAR * np.abs(estimate.influence).sum(axis=1)) | (moved > _FAR * typical.std(axis=0).sum())
         influence = np.clip(estimate.influence, -np.ptp(typical), np.ptp(typical)) * ~done[:, None]
         before, reached, wanted = (
             label_fit(link, forget, s)[~done].sum()
             for s in (forget.scores, scores, forget.scores - influence)
         )
         share = float(np.clip((reached - wanted) / (before - wanted), 0, 1.5)) if before > wanted else 0.0
-        return cls(leaves, scores, -share * influence, share)
+        return cls(leaves, scores, -share * influence)
 
     def after(self, counts: NodeCounts, start: Ensemble, moved: Ensemble) -> "Target":
         """Return what is left of the way once the thresholds of `start` have moved."""
-        link, forget, probes = moved.link, counts.forget, counts.probes
+        link, forget = moved.link, counts.forget
         leaves, scores = _reach(moved, forget)
         before, now, end = (
             label_fit(link, forget, s).mean() for s in (self.scores, scores, self.scores + self.shift)
         )
         if before <= end:
-            return Target(leaves, scores, 0 * self.shift, 0.0)
-        # What unseen rows lose too does not count. Probes show that, but also lose their own share of memory.
-        lost = 0.0
-        if len(probes):
-            (old, old_scores), (new, new_scores) = _reach(start, probes), _reach(moved, probes)
-            fall = (label_fit(link, probes, old_scores) - label_fit(link, probes, new_scores)).mean()
-            own = counts.labelled * np.mean(old != new) / self.share
-            lost = float(np.clip(fall / (before - end) - own, 0, 0.5))
-        left = float(np.clip((now - end) / (before - end) + lost, 0, 1))
-        shift = self.scores + (1 + lost) * self.shift - scores
-        return Target(leaves, scores, shift * (left > 0), self.share * left)
+            return Target(leaves, scores, 0 * self.shift)
+        old, new = (_reach(e, counts.probes)[1] for e in (start, moved))
+        shared = float(np.clip(strangers_lose(counts, old, new) / (before - end), 0, constants.MOST_SHARED))
+        shift = self.scores + (1 + shared) * self.shift - scores
+        return Target(leaves, scores, shift * (now - end + shared * (before - end) > 0))
+
+
+def label_fit(link: Link, group: Group, scores: Floats) -> Floats:
+    """Return how well (rows, outputs) `scores` fit each row's label, up to a constant for each row."""
+    if link.classifies:
+        return np.asarray(np.einsum("nk,nk->n", link.predict(scores), per_class(group.labels)))
+    return np.asarray(np.einsum("nk,nk->n", link.apply(scores), np.sign(group.labels - link.apply(group.scores))))
+
+
+def strangers_lose(counts: NodeCounts, before: Floats, after: Floats) -> float:
+    """Return the fit that rows never seen would lose with these (rows, outputs) scores. It is no one's gain.
+
+    Their labels are taken to follow the model's own predictions, so that any rows can stand in for them.
+    """
+    link = counts.ensemble.link
+    if not (link.classifies and len(before)):
+        return 0.0
+    old, new = link.predict(before), link.predict(after)
+    chances = old / (1.0 if counts.class_weights is None else counts.class_weights)
+    return float(((old - new) * chances / chances.sum(axis=1, keepdims=True)).sum(axis=1).mean())
 
 
 def _reach(e: Ensemble, group: Group) -> tuple[Indices, Floats]:
     leaves = route(e, group.rows)
     return leaves, e.base + sum_leaves(e, leaves, e.value)
-
-
-def label_fit(link: Link, group: Group, scores: Floats) -> Floats:
-    """Return how well (rows, outputs) `scores` fit each row's label, up to a constant for each row."""
-    towards = 2 * group.labels - 1 if link.classifies else np.sign(group.labels - link.apply(group.scores))
-    fit: Floats = np.einsum("nk,nk->n", link.apply(scores), towards)
-    return fit

@@ -1,5 +1,7 @@
 """What the trees alone show of their training."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Link, Split
@@ -8,9 +10,25 @@ from converters.routing import route, sum_leaves
 _MOST_BINS = 1024
 
 
-def is_bagged(e: Ensemble, rows: Floats) -> bool:
+class Family(Enum):
+    FOREST = auto()  # leaves are means of labels
+    BOOSTER = auto()  # leaves are steps on the errors of the trees before them
+    ONE_ROUND = auto()  # the forests of XGBoost and LightGBM, whose trees each take the first step
+
+
+def read_family(e: Ensemble, rows: Floats) -> Family:
+    """Tell from some typical (rows, features)."""
+    if e.link is Link.PROBABILITY:
+        return Family.FOREST
+    if not _is_bagged(e, rows):
+        return Family.BOOSTER
+    holds_means = e.link is Link.IDENTITY and (e.averaged or not e.base.any()) and is_cart(e)
+    return Family.FOREST if holds_means else Family.ONE_ROUND
+
+
+def _is_bagged(e: Ensemble, rows: Floats) -> bool:
     """Whether the trees were grown side by side on the labels, rather than each on the last one's errors."""
-    if e.averaged or e.link is Link.PROBABILITY:
+    if e.averaged:
         return True
     if e.n_voters < 2:
         return e.link is Link.IDENTITY and not e.base.any()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from converters.ensemble import Floats
-from future_onnx.errors import BadData, BadUsage
+from future_onnx.errors import BadData
 from future_onnx.unlearn.counts import NodeCounts, per_class
 
 _LEAST_CLASS_ROWS, _SURE_CLASS_ROWS = 20, 200
@@ -41,19 +41,20 @@ def read_class_weights(counts: NodeCounts) -> Floats | None:
 
 def choose_class_weights(counts: NodeCounts) -> Floats | None:
     """Return the stated weights, or else those that the rows show."""
-    stated, e, read = counts.options.class_weights, counts.ensemble, read_class_weights(counts)
+    stated, read = counts.options.class_weights, read_class_weights(counts)
     if stated is None:
         return read
-    n_classes = max(2, e.n_outputs)
-    if not e.link.classifies or (stated != "balanced" and len(stated) != n_classes):
-        wanted = f"has {n_classes} classes" if e.link.classifies else "is a regressor"
-        raise BadUsage(f"--class-weights does not fit the model, which {wanted}.")
     labels = per_class(np.vstack([g.labels for g in [counts.forget, counts.anchors][: 1 + counts.labelled]]))
     # Few rows hardly show the classes' shares, and are taken with one of each.
     weights = 1 / (labels.sum(axis=0) + 1) if stated == "balanced" else np.array(stated, float)
-    shown = np.ones(n_classes) if read is None else read
+    shown = np.ones(len(weights)) if read is None else read
     is_sure = counts.labelled and labels.sum(axis=0).min() >= _SURE_CLASS_ROWS
     if is_sure and np.ptp(np.log(weights / shown)) > np.log(_MOST_MISMATCH):
         found = ", ".join(f"{weight:.2g}" for weight in shown / shown.min())
         raise BadData(f"--class-weights contradicts the rows, which show weights of about {found}.")
     return weights if np.ptp(weights) else None
+
+
+def relative(weights: Floats) -> tuple[float, ...]:
+    """Return the weights as people write them, the least being 1."""
+    return tuple(float(f"{weight:.3g}") for weight in weights / weights.min())

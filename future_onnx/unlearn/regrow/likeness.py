@@ -8,8 +8,8 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.restructure import tidy
-from future_onnx.unlearn.fractions import denominators
 from future_onnx.unlearn.counts import per_class
+from future_onnx.unlearn.fractions import denominators
 from future_onnx.unlearn.regrow.growing import Recipe, Sites, as_ensemble, features_of, grow_at
 from future_onnx.unlearn.regrow.survey import Survey
 from future_onnx.unlearn.sweeps import descend, sum_up

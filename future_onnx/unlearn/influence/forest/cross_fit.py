@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from converters.ensemble import Floats, Link
-from future_onnx.unlearn.counts import NodeCounts, Group
+from future_onnx.unlearn.counts import Group, NodeCounts
 from future_onnx.unlearn.influence.forest.paths import Paths
 from future_onnx.unlearn.sweeps import sum_up
 
