@@ -30,6 +30,7 @@ RECIPES = {
     "gbdt-huber": ("gbdt", {"max_depth": 5, "loss": "huber", "max_features": 0.5}),
     "hist": ("hist", {"max_iter": 150, "early_stopping": False}),
     "catboost": ("catboost", {"iterations": 300, "learning_rate": 0.1}),
+    "lightgbm-30": ("lightgbm", {"n_estimators": 30}),
     "lightgbm-100": ("lightgbm", {}),
     "lightgbm-bagged": ("lightgbm", {"n_estimators": 200, "subsample": 0.6, "subsample_freq": 1}),
     "lightgbm-balanced": ("lightgbm", {"n_estimators": 150, "class_weight": "balanced"}),

@@ -19,7 +19,7 @@ NOISE_TO_SIGNAL = 0.125
 HOLDOUT_DOUBT = 0.05
 LATE_Z2 = 2.5  # the median squared z-score of late splits, over chance, from which the rows are counted
 SYMMETRIC_LATE_Z2 = 0.7
-LATE_DOUBT = 0.12  # of the late rounds' measure, in its logarithm, since they fit some signal too
+LATE_DOUBT = 0.08  # of the late rounds' measure, in its logarithm, since they fit some signal too
 GUESS_DOUBT = 0.15  # of the formula, likewise, given all the rows. It doubles without them
 
 # A forest's influence
@@ -49,7 +49,8 @@ LAST_SPLIT_SHARE = 0.3  # of the moves between two leaves that are taken
 MOST_STEP_COST = 1000.0  # rows that one step in a forest may move, for a row with all to lose
 MOST_SHARED = 0.3  # of a row's influence, that other rows' steps are not credited with
 RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
-LATE_SIGNAL = 0.05
+SIGNAL_AGE = 1.2
+SD = 0.4
 SOFT = 1.0
 DEPTH_LIMIT_Z2 = 2.0
 DRAWN_SHARE = 0.85

@@ -51,7 +51,8 @@ class Measured:
 
 
 def measure_scale(
-    counts: NodeCounts, forget: Split, retained: Split | None, unseen: Split | None, doubt: float
+    counts: NodeCounts, forget: Split, retained: Split | None, unseen: Split | None, doubt: float,
+    signal_share: float = 0.0,
 ) -> float:
     """Return a factor on the guessed influence, whose logarithm has this doubt."""
     link, factor = counts.ensemble.link, 1.0
@@ -68,7 +69,7 @@ def measure_scale(
             mended = _dots(_errors(link, unseen, 0.0), unseen.noise) / size
             signal, variance = mended.mean(), mended.var() / len(mended) + constants.HOLDOUT_DOUBT**2
         else:
-            signal, variance = constants.LATE_SIGNAL * pooled, constants.LATE_DOUBT**2
+            signal, variance = signal_share * pooled, (constants.LATE_DOUBT + constants.SD * signal_share) ** 2
         variance += 1 / precisions.sum()
         factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
     if not counts.options.allow_misfit:

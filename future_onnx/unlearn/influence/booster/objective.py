@@ -51,8 +51,9 @@ def _candidates(link: Link, rows: Group) -> Iterator[Loss]:
         errors = rows.labels - rows.scores
         yield from (LOSSES["squared"], LOSSES["absolute"])
         yield LOSSES["quantile"].at(float(np.clip(np.mean(errors < 0), 0.01, 0.99).round(2)))
-        # LightGBM's default, and scikit-learn's
-        yield from (LOSSES["huber"].at(delta) for delta in (0.9, float(np.quantile(np.abs(errors), 0.9))))
+        # LightGBM's default and scikit-learn's. One that clips nearly every error is the absolute loss.
+        small, large = np.quantile(np.abs(errors), [0.25, 0.9])
+        yield from (LOSSES["huber"].at(delta) for delta in (0.9, float(large)) if delta > small)
     if rows.labels.min() >= 0 and np.abs(rows.scores).max() < 50:
         yield from (LOSSES["poisson"], LOSSES["gamma"], *map(LOSSES["tweedie"].at, _POWERS))
         if link is Link.IDENTITY and rows.labels.max() <= 1:

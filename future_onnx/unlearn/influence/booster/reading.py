@@ -21,6 +21,7 @@ from future_onnx.unlearn.recipe.weights import choose_class_weights
 from future_onnx.unlearn.sweeps import sum_down
 
 _EXACT = 1e-3  # a misfit that only rounding explains
+_ROUGH = 0.3  # one that still tells the share of the rows not given
 _SATURATED = 0.1
 _MEASURED_ROWS = 3000
 
@@ -85,7 +86,9 @@ def _measured_influence(
         return forget.influence
     retained = split(counts.anchors[:_MEASURED_ROWS], training.anchors) if counts.labelled else None
     unseen = split(counts.unseen, None) if counts.unseen else None
-    return forget.influence * measure_scale(counts, forget, retained, unseen, doubt)
+    age = training.newton.rate * len(booster.rounds)
+    signal = min(constants.SIGNAL_AGE / age, 0.6)
+    return forget.influence * measure_scale(counts, forget, retained, unseen, doubt, signal)
 
 
 def _is_saturated(training: Training) -> Flags:
@@ -115,7 +118,9 @@ def _count_trained(training: Training) -> float | None:
     if e.weight is not None:  # XGBoost's Hessians, against that of a typical row in the same tree
         n_rows = np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])
         return float(n_rows / training.loss.most_damping / sampling)
-    return counts.n_given / (1 - misfit) if misfit < 0.3 and sampling == 1 else None
+    if training.loss.searches_line:  # Our own curvature accounts for about this much misfit.
+        return counts.n_given if misfit < 2 * _ROUGH else None
+    return counts.n_given / (1 - misfit) if misfit < _ROUGH and sampling == 1 else None
 
 
 def _guess_trained(training: Training) -> float:
