@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from converters.errors import FutureOnnxError as FutureOnnxError
+    from future_onnx.errors import CannotForget as CannotForget
     from future_onnx.evidence import Gates as Gates
     from future_onnx.jobs.audit import AuditResult as AuditResult
     from future_onnx.jobs.audit import audit as audit
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "AuditResult": "future_onnx.jobs.audit",
+        "CannotForget": "future_onnx.errors",
         "Conversion": "future_onnx.jobs.convert",
         "FleetResult": "future_onnx.jobs.fleet",
         "ForgetResult": "future_onnx.jobs.forget_result",

@@ -68,6 +68,7 @@ def binding_facts(binding: "Binding") -> list[tuple[str, str]]:
         ("Features", f"{len(binding.columns):,} by {binding.by}: {abridge(binding.columns)}"),
         ("Label", binding.label or "none"),
         ("Id", binding.id_column or ""),
+        ("Weight", binding.weight_column or ""),
         ("Ignored", abridge(binding.ignored)),
         ("Binding", f"{'verified' if binding.verified else 'unverified'}: {binding.reason}"),
     ]

@@ -28,6 +28,7 @@ _KNOWLEDGE = {
     "none": "the forget rows alone",
 }
 _HEADINGS = options.HEADINGS | {
+    "trained_rows": "What you know of the training, in place of a guess",
     "output": "Output",
     "method": "Method",
     "sigma": "Gradient steps, which rarely need tuning",
@@ -40,7 +41,7 @@ _TUNING = {
     "beta": (float, "Weight of the forget rows' term."),
     "steps": (int, "Gradient steps."),
     "batch-size": (int, "Rows in a step."),
-    "learning-rate": (float, "Size of a step."),
+    "learning-rate": (float, "Size of a step. For the booster's own, see --shrinkage."),
 }
 _tuning = options.together(
     *(
@@ -49,13 +50,27 @@ _tuning = options.together(
     )
 )
 
+_facts = options.together(
+    click.option("--trained-rows", type=int, metavar="N", help="Rows that it holds, with those to forget."),
+    click.option(
+        "--objective", metavar="NAME[:X]",
+        help="squared, absolute, huber, quantile, logistic, softmax, poisson, tweedie or gamma, with any "
+        "parameter as in quantile:0.9.",
+    ),
+    click.option("--shrinkage", type=float, metavar="X", help="The booster's learning rate."),
+    click.option("--class-weights", metavar="balanced|A,B,...", help="In the order of the model's classes."),
+    click.option("--row-sampling", type=float, metavar="X", help="Share of the rows drawn for each tree."),
+    click.option("--weight-column", metavar="COLUMN", help="Each row's weight, which is never a feature."),
+    click.option("--complete", is_flag=True, default=None, help="The rows given are the whole training table."),
+)  # fmt: skip
+
 
 @click.command("forget", cls=options.Sectioned, headings=_HEADINGS)
 @click.argument("model", type=options.PATH)
 @options.request
 @click.option("--holdout", **options.ROWS, help="Labelled rows that the model never saw, for a verdict.")
-@click.option("--complete", is_flag=True, default=None, help="The rows given are the whole training table.")
 @options.binding
+@_facts
 @click.option(
     "-o",
     "--output",

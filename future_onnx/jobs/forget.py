@@ -56,7 +56,7 @@ def forget(
     with thread_limit(threads):
         with stage("load"):
             original, deployment = open_model(model)
-            history = History.parse(original.history)
+            history, settings = History.parse(original.history), settings.for_model(original)
         result = ForgetResult(original, original, deployment, request_id, settings, stage.seconds)
         if history.has(request_id):
             return result
@@ -137,7 +137,7 @@ def _reload(original: Model, patched: bytes, edited: list[Ensemble], checked: Co
 
 def _examples(rows: Rows, is_table: bool = False, follows_edits: bool = False) -> Examples:
     load_all = (lambda: _examples(rows.everyone(), is_table, follows_edits)) if rows.load_all else None
-    return Examples(rows.features, rows.labels, rows.n_total, load_all, is_table, follows_edits)
+    return Examples(rows.features, rows.labels, rows.n_total, load_all, is_table, follows_edits, rows.weights)
 
 
 def _rows_to_check(request: Request, seed: int) -> Columns:

@@ -3,20 +3,23 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, Literal, Self, TypeAlias, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from converters.model import Model
 from future_onnx.errors import BadUsage
 from future_onnx.evidence import Gates
+from future_onnx.jobs import facts
 from future_onnx.tables import TableOptions
 from future_onnx.unlearn.options import Options
 
 GatesSource: TypeAlias = Gates | str | os.PathLike[str] | None
 
 _MAY_BE_ZERO = ("seed", "alpha", "beta")
+_PARSERS = {"objective": facts.parse_objective, "class_weights": facts.parse_class_weights}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Settings:
     tables: TableOptions
     gates: Gates
     strict: bool
+    weights_by_class: Mapping[str, float] | None = None  # until a model gives the classes their order
 
     @classmethod
     def parse(cls, gates: GatesSource = None, strict: bool = False, **keywords: Any) -> Self:
@@ -34,17 +38,31 @@ class Settings:
         for name in keywords.keys() - known:
             guesses = "".join(f" Did you mean {guess}?" for guess in get_close_matches(name, known, 1))
             raise BadUsage(f"There is no setting called {name}.{guesses}")
+        by_class = None
+        if hasattr(options.get("class_weights"), "items"):  # A pandas Series is no Mapping.
+            by_class = facts.parse_weights_by_class(options.pop("class_weights"))
         return cls(
             Options(**_checked(Options, options)),
             TableOptions(**_checked(TableOptions, tables)),
             Gates.load(gates, **limits),
             _check("strict", strict, bool),
+            by_class,
         )
+
+    def for_model(self, model: Model) -> Self:
+        """Return the settings with any class weights in the order of the model's classes."""
+        if self.weights_by_class is None:
+            return self
+        weights = facts.in_class_order(self.weights_by_class, model)
+        return replace(self, options=replace(self.options, class_weights=weights), weights_by_class=None)
 
     def record(self) -> dict[str, str | float | bool | None]:
         """Return what a report should say about these settings."""
-        overrides = {name: getattr(self.tables, name) for name in ("allow_unmatched", "allow_misfit")}
-        return asdict(self.options) | overrides | {"strict": self.strict}
+        record = asdict(self.options) | {"strict": self.strict}
+        if isinstance(weights := self.options.class_weights, tuple):  # A report's settings hold no lists.
+            record["class_weights"] = ",".join(map(str, weights))
+        told = "weight_column", "allow_unmatched", "allow_misfit"
+        return record | {name: getattr(self.tables, name) for name in told}
 
 
 def check_count(name: str, count: object) -> None:
@@ -67,7 +85,11 @@ def _checked(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
 def _check(name: str, value: Any, hint: Any) -> Any:
     """Return `value` as its field holds it. A manifest's "false" must not pass for true."""
     value = value.item() if isinstance(value, np.generic) else value
-    if get_origin(hint) is Literal:
+    if name in _PARSERS:
+        return _PARSERS[name](value)
+    if name == "row_sampling":
+        is_valid, wanted = type(value) in (int, float) and 0 < value <= 1, "a number above 0 and at most 1"
+    elif get_origin(hint) is Literal:
         is_valid, wanted = value in get_args(hint), " or ".join(get_args(hint))
     elif get_origin(hint) is tuple or (name == "label" and not isinstance(value, str)):
         names = [value] if isinstance(value, str) or not np.iterable(value) else value

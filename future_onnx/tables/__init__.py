@@ -1,6 +1,7 @@
 """Reading tables, binding their columns to a model's inputs, and selecting the rows of a request."""
 
 from future_onnx.tables.ids import match_ids
+from future_onnx.tables.labels import class_positions
 from future_onnx.tables.options import TableOptions
 from future_onnx.tables.request import read_request, read_rows
 from future_onnx.tables.results import Binding, Misfit, NoIdMatches, Request
@@ -15,6 +16,7 @@ __all__ = [
     "Rows",
     "Source",
     "TableOptions",
+    "class_positions",
     "match_ids",
     "read_request",
     "read_rows",

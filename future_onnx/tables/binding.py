@@ -28,22 +28,31 @@ class Roles:
     inputs: tuple[int | None, ...]  # one for each of the model's; None where the model does not use it
     labels: tuple[int, ...]  # one for each target, or none
     id: int | None
+    weight: int | None
     by: Literal["name", "order"]
 
     def describe(self) -> Binding:
-        title, taken = self.table.title, {*self.inputs, *self.labels, self.id}
+        title, taken = self.table.title, {*self.inputs, *self.labels, self.id, self.weight}
         return Binding(
             columns=tuple(title(column) for column in self.inputs if column is not None),
             label="y" if self.table.labels else ", ".join(map(title, self.labels)) or None,
             by=self.by,
             id_column=None if self.id is None else title(self.id),
+            weight_column=None if self.weight is None else title(self.weight),
             ignored=tuple(title(column) for column in range(self.table.width) if column not in taken),
         )
 
 
 def expected_names(options: TableOptions, inputs: Sequence[Input] = (), n_targets: int = 1) -> Expected:
     labels = options.label_names(n_targets)
-    names = [*LABEL_NAMES, *labels, options.id_column, *options.features, *options.ignore]
+    names = [
+        *LABEL_NAMES,
+        *labels,
+        options.id_column,
+        options.weight_column,
+        *options.features,
+        *options.ignore,
+    ]
     keys = {name_key(name) for name in names + [spec.name for spec in inputs] if name}
     return Expected(lambda name: name_key(name) in keys and not name.isdecimal())
 
@@ -56,6 +65,11 @@ def bind(model: Model, tables: Sequence[Table], options: TableOptions) -> list[R
         roles = (
             _follow(model, leader, table, options) if leader and table.names else _lead(model, table, options)
         )
+        if roles.weight is not None and roles.weight in (*roles.inputs, *roles.labels, roles.id):
+            raise BadUsage(
+                f"--weight-column names {table.title(roles.weight)}, which is also an input, the label or "
+                "the id. Copy it to a column of its own."
+            )
         leader = leader or (roles if table.names else None)
         bound.append(roles)
     return bound
@@ -80,6 +94,7 @@ def _check_options(model: Model, tables: Sequence[Table], options: TableOptions)
     named = {
         "--label": () if is_paired else labels,
         "--id-column": [options.id_column] if options.id_column else [],
+        "--weight-column": [options.weight_column] if options.weight_column else [],
         "--features": options.features,
         "--ignore": options.ignore,
     }
@@ -101,7 +116,8 @@ def _lead(model: Model, table: Table, options: TableOptions) -> Roles:
     inputs = _named_inputs(model, table, options)
     unnamed = [at for at in range(len(model.inputs)) if at not in inputs]
     labels, id_column = _named_labels(model, table, options), _find(table, options.id_column)
-    taken = {*labels, id_column, *(table.find(name) for name in options.ignore), *inputs.values()}
+    weight = _find(table, options.weight_column)
+    taken = {*labels, id_column, weight, *(table.find(name) for name in options.ignore), *inputs.values()}
     free = [column for column in range(table.width) if column not in taken]
     if not labels and not table.labels:
         labels = _customary_label(table, free)
@@ -122,7 +138,7 @@ def _lead(model: Model, table: Table, options: TableOptions) -> Roles:
 
     inputs |= zip(unnamed, free, strict=False)
     columns = tuple(inputs[at] if spec.used else None for at, spec in enumerate(model.inputs))
-    return Roles(table, columns, labels, id_column, "order" if unnamed or not table.names else "name")
+    return Roles(table, columns, labels, id_column, weight, "order" if unnamed or not table.names else "name")
 
 
 def _named_inputs(model: Model, table: Table, options: TableOptions) -> dict[int, int | None]:
@@ -157,7 +173,8 @@ def _follow(model: Model, leader: Roles, table: Table, options: TableOptions) ->
         raise BadData(
             f"{table.flag} lacks {_some(absent)}, which {leader.table.flag} has. {_list_columns(table)}"
         )
-    taken = {*inputs, *(table.find(name) for name in options.ignore)}
+    weight = _find(table, options.weight_column)
+    taken = {*inputs, weight, *(table.find(name) for name in options.ignore)}
     labels = _named_labels(model, table, options)
     if not options.label:
         labels = tuple(column for column in map(counterpart, leader.labels) if column is not None)
@@ -165,7 +182,7 @@ def _follow(model: Model, leader: Roles, table: Table, options: TableOptions) ->
             table, [column for column in range(table.width) if column not in taken]
         )
     id_column = _find(table, options.id_column) if options.id_column else counterpart(leader.id)
-    return Roles(table, inputs, labels, id_column, leader.by)
+    return Roles(table, inputs, labels, id_column, weight, leader.by)
 
 
 def _find(table: Table, name: str | None) -> int | None:

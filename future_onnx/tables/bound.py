@@ -27,6 +27,7 @@ class BoundTable:
     roles: Roles
     labels: Floats | None  # (rows,) or (rows, targets)
     max_rows: int
+    weights: Floats | None = None  # (rows,)
 
     @property
     def table(self) -> Table:
@@ -44,8 +45,11 @@ class BoundTable:
 
     def take(self, rows: Positions | None = None, n_total: int | None = None) -> Rows:
         columns = self.columns(range(len(self.model.inputs)), rows)
-        labels = self.labels if self.labels is None or rows is None else self.labels[rows]
-        return Rows(self.model, columns, labels, len(columns[0]) if n_total is None else n_total)
+        labels, weights = (
+            part if part is None or rows is None else part[rows] for part in (self.labels, self.weights)
+        )
+        n_total = len(columns[0]) if n_total is None else n_total
+        return Rows(self.model, columns, labels, n_total, weights=weights)
 
     def sample_without(self, removed: Positions, seed: int) -> Rows:
         """Return a uniform sample of the other rows. It depends on their order alone, not on the format."""

@@ -50,14 +50,19 @@ def read_labels(model: Model, tables: Sequence[Roles]) -> Labels:
         _spellings(table, columns[0], len(model.classes)) if columns else None for table, columns in sources
     ]
     texts = {text for spellings in found if spellings for text in spellings.texts}
-    positions = _match(texts, model.classes)
-    by_sorting = False
-    if len(positions) < len(texts) and _is_numbered(model):
-        in_order = _number_in_order(texts, len(model.classes))
-        positions, by_sorting = in_order or positions, bool(in_order)
+    positions, by_sorting = class_positions(texts, model)
     return Labels(
         [_look_up(spellings, positions, model) if spellings else None for spellings in found], by_sorting
     )
+
+
+def class_positions(texts: set[str], model: Model) -> tuple[dict[str, int], bool]:
+    """Return the position of each text that stands for a class, and whether sorting them decided it."""
+    positions = _match(texts, model.classes)
+    if len(positions) < len(texts) and _is_numbered(model):
+        in_order = _number_in_order(texts, len(model.classes))
+        return in_order or positions, bool(in_order)
+    return positions, False
 
 
 def _source(model: Model, roles: Roles) -> tuple[Table, Sequence[int]]:

@@ -11,6 +11,7 @@ class TableOptions:
     features: tuple[str, ...] = ()  # the model's inputs, in the model's order
     ignore: tuple[str, ...] = ()  # columns that are neither inputs nor the label
     id_column: str | None = None  # says whose row each is
+    weight_column: str | None = None  # what each row counted for in training
     allow_unmatched: bool = False  # go on when some ids or forget rows are not in the training table
     allow_misfit: bool = False  # go on when the rows plainly do not fit the model
     max_rows: int = 200_000  # retained or holdout rows past this many are sampled

@@ -16,6 +16,7 @@ from future_onnx.tables.results import Binding, Misfit, Request
 from future_onnx.tables.rows import Rows
 from future_onnx.tables.selection import Selection
 from future_onnx.tables.sources.opening import Source, open_table
+from future_onnx.tables.weights import read_weights
 
 _DEFAULTS = TableOptions()
 
@@ -36,8 +37,9 @@ def read_request(
         raise BadUsage(labels_wanted(model))  # Their order cannot be guessed.
     roles = bind(model, tables, options)
     labels = read_labels(model, roles)
+    weighted = sources.keys() - {"--holdout"} if options.weight_column else set()
     bound = {
-        flag: BoundTable(model, table, values, options.max_rows)
+        flag: BoundTable(model, table, values, options.max_rows, read_weights(table, flag in weighted))
         for flag, table, values in zip(sources, roles, labels.values, strict=True)
     }
 

@@ -30,6 +30,7 @@ class Binding:
     ignored: tuple[str, ...] = ()
     verified: bool = False
     reason: str = ""  # why it is verified, or why not
+    weight_column: str | None = None
 
     def __str__(self) -> str:
         return f"{self.outline}; {'verified' if self.verified else 'unverified'}: {self.reason}"
@@ -40,6 +41,8 @@ class Binding:
         parts = [f"{len(self.columns)} by {self.by} ({', '.join(shown)})", f"label: {self.label or 'none'}"]
         if self.id_column:
             parts.append(f"id: {self.id_column}")
+        if self.weight_column:
+            parts.append(f"weight: {self.weight_column}")
         if self.ignored:
             parts.append(f"ignored: {', '.join(self.ignored[:8])}{', ...' * (len(self.ignored) > 8)}")
         return "; ".join(parts)

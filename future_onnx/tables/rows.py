@@ -24,6 +24,7 @@ class Rows:
     load_all: Callable[[], "Rows"] | None = field(
         default=None, repr=False
     )  # if the table was too long to keep
+    weights: Floats | None = field(default=None, repr=False)  # (rows,) what each counted for in training
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -41,8 +42,9 @@ class Rows:
 
     def take(self, positions: Positions) -> "Rows":
         """Return the rows at (n,) `positions`, as a whole of their own."""
-        labels = None if self.labels is None else self.labels[positions]
-        return Rows(self.model, [column[positions] for column in self.columns], labels, len(positions))
+        labels, weights = (None if part is None else part[positions] for part in (self.labels, self.weights))
+        columns = [column[positions] for column in self.columns]
+        return Rows(self.model, columns, labels, len(positions), weights=weights)
 
     def sample(self, n: int, seed: int = 0) -> "Rows":
         """Return at most `n` of the rows, in their order."""
