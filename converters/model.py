@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Floats, Link
 
 Task = Literal["binary", "multiclass", "regression"]
 Columns = Sequence[NDArray[Any]]  # one (rows,) array for each input: float64, int64, or str objects
@@ -48,6 +48,7 @@ class Model(ABC):
     notices: tuple[str, ...]  # what a user should know about editing this file
     history: str | None  # the text stored by `patch`
     has_opaque_tail = False  # a vote or a calibrator follows the trees, so only the runtime knows the scores
+    omitted_links: tuple[Link, ...] = ()  # that a regressor may have trained with, and its exporter left out
     external_files: tuple[Path, ...] = ()  # data files beside the model, which `data` and `patch` take in
 
     @property

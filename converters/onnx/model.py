@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Floats, Link
 from converters.model import Columns, Model, Prediction
 from converters.onnx import agreement, categories
 from converters.onnx.disclosure import HISTORY_KEY, fitted_data, notices
@@ -33,6 +33,7 @@ class OnnxModel(Model):
         self.inputs, self.open_width = layout.features.inputs, layout.features.open_width
         self.ensembles = tuple(member.ensemble for member in layout.members)
         self.has_opaque_tail = layout.outputs.formula is None
+        self.omitted_links = _omitted_links(graph.model.producer_name, self.ensembles[0])
         self.fitted_data = tuple(fitted_data(graph, layout))
         self.external_files = external_files
         inlined = "External data is written into the new file. Delete the old data files with the old model."
@@ -153,3 +154,16 @@ def _with_outputs(data: bytes, hidden: Sequence[str]) -> bytes:
         return data
     # Protobuf merges messages that are laid end to end.
     return data + bytes(ModelProto(graph={"output": [{"name": name} for name in hidden]}).SerializeToString())
+
+
+def _omitted_links(producer: str, e: Ensemble) -> tuple[Link, ...]:
+    """Exporters write these regressors with their raw scores, and no sign of the loss."""
+    if e.link is not Link.IDENTITY:
+        return ()
+    if producer == "CatBoost":  # whose other losses start from the labels' mean or a quantile
+        return () if e.base.any() else (Link.EXP,)
+    if not e.base.any():  # a forest, or LightGBM, whose exporter writes the link or fails
+        return ()
+    if producer == "skl2onnx":  # Only HistGradientBoosting has such losses, and only it sends gaps left.
+        return (Link.EXP,) if e.missing_left.any() else ()
+    return (Link.LOGISTIC,) if producer == "OnnxMLTools" else (Link.EXP, Link.LOGISTIC)

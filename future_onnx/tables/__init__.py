@@ -6,14 +6,17 @@ from future_onnx.tables.options import TableOptions
 from future_onnx.tables.request import read_request, read_rows
 from future_onnx.tables.results import Binding, Misfit, NoIdMatches, Request
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.scale import PLAIN, Scale
 from future_onnx.tables.sources.opening import Source
 
 __all__ = [
+    "PLAIN",
     "Binding",
     "Misfit",
     "NoIdMatches",
     "Request",
     "Rows",
+    "Scale",
     "Source",
     "TableOptions",
     "class_positions",

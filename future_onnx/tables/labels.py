@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Floats
+from converters.ensemble import Floats, Link
 from converters.model import Model
 from future_onnx.errors import BadData
 from future_onnx.tables.binding import Roles, labels_wanted
@@ -29,6 +29,7 @@ class Labels:
 
     values: list[Floats | None]  # (rows,) or (rows, targets) for each table
     by_sorting: bool = False  # the file names no classes, so the labels were numbered in sorted order
+    are_rates: bool = False  # the file holds a classifier, but the labels lie between its two classes
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ def read_labels(model: Model, tables: Sequence[Roles]) -> Labels:
     sources = [_source(model, roles) for roles in tables]
     if not model.classes:
         return Labels([_values(table, columns) if columns else None for table, columns in sources])
+
+    if rates := _rates(model, sources):
+        return Labels(rates, are_rates=True)
 
     found = [
         _spellings(table, columns[0], len(model.classes)) if columns else None for table, columns in sources
@@ -82,6 +86,18 @@ def _values(table: Table, columns: Sequence[int]) -> Floats | None:
         row, target = divmod(int(is_finite.argmin()), len(columns))
         raise table.fault(columns[target], row, f"is empty or infinite. {_REMEDY}")
     return values if len(columns) > 1 else values[:, 0]
+
+
+def _rates(model: Model, sources: Sequence[tuple[Table, Sequence[int]]]) -> list[Floats | None] | None:
+    """Treelite takes any logistic loss for a classifier's, though it may have been trained on shares."""
+    if model.format != "treelite" or model.task != "binary" or model.ensembles[0].link is not Link.LOGISTIC:
+        return None
+    try:
+        values = [_values(table, columns) if columns else None for table, columns in sources]
+    except BadData:  # Classes may be words.
+        return None
+    known = np.concatenate([[0.0], *(part for part in values if part is not None)])
+    return values if known.min() >= 0 and known.max() <= 1 and (known % 1).any() else None
 
 
 def _spellings(table: Table, column: int, n_classes: int) -> _Spellings | None:

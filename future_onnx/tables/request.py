@@ -1,6 +1,6 @@
 """From the user's tables to the rows of a request: open, bind, select, check."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,12 +8,15 @@ from converters.model import Model
 from future_onnx.errors import BadData, BadUsage
 from future_onnx.tables.binding import Roles, bind, expected_names, labels_wanted
 from future_onnx.tables.bound import BoundTable
+from future_onnx.tables.fit.summaries import find_summary
+from future_onnx.tables.fit.units import Units, check_units
 from future_onnx.tables.fit.verdict import Verdict, judge
 from future_onnx.tables.ids import read_ids
 from future_onnx.tables.labels import Labels, read_labels
 from future_onnx.tables.options import TableOptions
 from future_onnx.tables.results import Binding, Misfit, Request
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.scale import Scale
 from future_onnx.tables.selection import Selection
 from future_onnx.tables.sources.opening import Source, open_table
 from future_onnx.tables.weights import read_weights
@@ -24,8 +27,12 @@ _DEFAULTS = TableOptions()
 def read_request(
     model: Model, *, forget: Source = None, retain: Source = None, holdout: Source = None,
     data: Source = None, forget_ids: Source = None, options: TableOptions = _DEFAULTS, seed: int = 0,
+    objective: str | None = None,
 ) -> Request:  # fmt: skip
-    """Read `forget` rows, or the rows of `data` that `forget_ids` own, and the tables that go with them."""
+    """Read `forget` rows, or the rows of `data` that `forget_ids` own, and the tables that go with them.
+
+    A stated `objective` says what labels the model could have been trained on.
+    """
     # The first of these sets the order of the columns, as it is likeliest to be laid out as in training.
     given = {"--data": data, "--retain": retain, "--forget": forget, "--holdout": holdout}
     sources = {flag: source for flag, source in given.items() if source is not None}
@@ -36,12 +43,17 @@ def read_request(
     if model.n_targets > 1 and not options.label and not any(table.labels for table in tables):
         raise BadUsage(labels_wanted(model))  # Their order cannot be guessed.
     roles = bind(model, tables, options)
-    labels = read_labels(model, roles)
+    try:
+        labels = read_labels(model, roles)
+    except BadData:  # The label of a totals row is no class, but that is not what is wrong with it.
+        _check_summaries((BoundTable(model, table, None, options.max_rows) for table in roles), False)
+        raise
     weighted = sources.keys() - {"--holdout"} if options.weight_column else set()
     bound = {
         flag: BoundTable(model, table, values, options.max_rows, read_weights(table, flag in weighted))
         for flag, table, values in zip(sources, roles, labels.values, strict=True)
     }
+    summaries = _check_summaries(bound.values(), options.allow_misfit)
 
     if forget_ids is None:
         selection = Selection.of_rows(bound["--forget"], seed)
@@ -56,7 +68,24 @@ def read_request(
     held_out = None if holdout is None else selection.hold_out(bound["--holdout"], retained)
 
     leader = next((table for table in roles if table.table.names), roles[0])
-    verdict = judge(selection.forget, retained, held_out, _titles(leader), labels.by_sorting)
+    is_found = data is not None and not (forget is not None and selection.n_unmatched)
+    groups = {
+        "--retain" if data is None else "--data": retained,
+        "--holdout": held_out,
+        "--forget-ids" if is_found else "--forget": selection.forget,
+    }
+    units = Units(Scale(is_rate=True)) if labels.are_rates else check_units(groups, objective)
+    verdict = judge(
+        selection.forget, retained, held_out, _titles(leader), labels.by_sorting, units.is_poisoned
+    )
+    if verdict.status != "misfit" and (problem := next(iter(summaries), units.problem)):
+        verdict = Verdict("misfit", problem)
+        if not options.allow_misfit:
+            raise Misfit(
+                f"The model does not fit the rows: {problem}. Write the labels in the units, offset and "
+                "transform that it was trained on. If it was trained on these very labels, show that with "
+                "--data or --objective, or pass --allow-misfit."
+            )
     binding = _describe(leader, verdict)
     if verdict.status == "misfit" and not options.allow_misfit:
         raise Misfit(
@@ -70,8 +99,9 @@ def read_request(
         holdout=held_out,
         binding=binding,
         has_table=data is not None,
-        notices=(*selection.notices, *_notices(selection.forget, retained, labels, verdict)),
+        notices=(*selection.notices, *_notices(selection.forget, retained, labels, verdict, units.scale)),
         n_unmatched=selection.n_unmatched,
+        scale=units.scale,
     )
 
 
@@ -97,6 +127,15 @@ def _check_usage(sources: Mapping[str, Source]) -> None:
         raise BadUsage("Only one table can come from standard input.")
 
 
+def _check_summaries(tables: Iterable[BoundTable], are_allowed: bool) -> list[str]:
+    found = list(filter(None, map(find_summary, tables)))
+    if found and not are_allowed:
+        raise Misfit(
+            f"{found[0]}. Delete that row, or pass --allow-misfit if the model was trained on it."
+        ) from None
+    return found
+
+
 def _titles(roles: Roles) -> list[str]:
     return ["" if column is None else roles.table.title(column) for column in roles.inputs]
 
@@ -105,7 +144,7 @@ def _describe(roles: Roles, verdict: Verdict) -> Binding:
     return replace(roles.describe(), verified=verdict.status == "verified", reason=verdict.reason)
 
 
-def _notices(forget: Rows, retain: Rows | None, labels: Labels, verdict: Verdict) -> list[str]:
+def _notices(forget: Rows, retain: Rows | None, labels: Labels, verdict: Verdict, scale: Scale) -> list[str]:
     notices = []
     if not len(forget):
         notices.append("There are no rows to forget.")
@@ -120,6 +159,7 @@ def _notices(forget: Rows, retain: Rows | None, labels: Labels, verdict: Verdict
         notices.append(
             "The model's classes have no names, so the labels were matched to them in sorted order."
         )
+    notices += scale.notices
     if verdict.status in ("doubtful", "misfit"):
         notices.append(f"The model may not fit the rows: {verdict.reason}.")
     return notices

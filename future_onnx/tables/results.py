@@ -1,10 +1,11 @@
 """What reading gives back. Only `Rows` hold cells; all else here is safe to print."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from future_onnx.errors import BadData
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.scale import PLAIN, Scale
 
 
 class NoIdMatches(BadData):
@@ -35,6 +36,12 @@ class Binding:
     def __str__(self) -> str:
         return f"{self.outline}; {'verified' if self.verified else 'unverified'}: {self.reason}"
 
+    def given_r2(self, r2: float | None) -> "Binding":
+        """Return the binding, unverified if a measured R2 is below that of guessing the mean."""
+        if r2 is None or r2 >= 0 or not self.verified:
+            return self
+        return replace(self, verified=False, reason="the model ranks the labels, but its R2 is negative")
+
     @property
     def outline(self) -> str:
         shown = self.columns if len(self.columns) <= 20 else (*self.columns[:12], "...", *self.columns[-3:])
@@ -59,3 +66,4 @@ class Request:
     has_table: bool = False  # the retained rows are what is left of the training table
     notices: tuple[str, ...] = ()
     n_unmatched: int = 0  # ids, or forget rows, that the training table lacks
+    scale: Scale = PLAIN

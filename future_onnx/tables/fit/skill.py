@@ -59,7 +59,8 @@ def are_targets_shuffled(rows: Rows) -> bool:
 
 
 def _measure_target(rows: Rows, target: int, labels: Floats, needs_classes: bool) -> Skill | None:
-    groups = (labels if rows.model.classes else labels > np.median(labels)).astype(np.intp)
+    are_classes = rows.model.classes and not (labels % 1).any()  # and not rates
+    groups = (labels if are_classes else labels > np.median(labels)).astype(np.intp)
     counts = np.bincount(groups)
     if np.count_nonzero(counts >= _FEWEST_PER_CLASS) < 2:
         return None
@@ -85,7 +86,7 @@ def is_worse_swapped(rows: Rows, first: int, second: int) -> bool:
         columns[second] = rows.columns[first].astype(rows.columns[second].dtype)
     scores = np.array([_predict(replace(rows, columns=columns)), _predict(rows)])
     if rows.model.classes:
-        swapped, given = scores[:, np.arange(len(rows)), rows.labels.astype(np.intp)]
+        swapped, given = scores[:, np.arange(len(rows)), rows.labels.round().astype(np.intp)]
     else:
         errors = np.abs(scores - rows.labels.reshape(len(rows), -1))
         swapped, given = -(errors / errors.mean(axis=(0, 1)).clip(1e-300)).mean(axis=2)  # free of units

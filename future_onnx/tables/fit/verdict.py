@@ -23,8 +23,9 @@ class Verdict:
 
 
 def judge(
-    forget: Rows, retain: Rows | None, holdout: Rows | None, titles: Sequence[str], labels_by_sorting: bool
-) -> Verdict:
+    forget: Rows, retain: Rows | None, holdout: Rows | None, titles: Sequence[str], labels_by_sorting: bool,
+    is_poisoned: bool = False,
+) -> Verdict:  # fmt: skip
     """`titles` names each of the model's inputs."""
     finding = _check_columns(forget, retain, holdout, titles)
     if finding and finding.is_plain:
@@ -42,7 +43,7 @@ def judge(
         )
     if skill and skill.is_ruled_out:
         # Forget rows may be mislabelled, or have been forgotten before.
-        is_excused = rows is forget and (skill.is_reversed or bool(rows.model.history))
+        is_excused = is_poisoned or (rows is forget and (skill.is_reversed or bool(rows.model.history)))
         labels = "the labels" if rows.model.n_targets == 1 else "one of the targets"
         problem = (
             f"it predicts {labels} no better than chance (AUC {skill.auc:.2f}), "
