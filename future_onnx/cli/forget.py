@@ -61,7 +61,7 @@ _facts = options.together(
     click.option("--class-weights", metavar="balanced|A,B,...", help="In the order of the model's classes."),
     click.option("--row-sampling", type=float, metavar="X", help="Share of the rows drawn for each tree."),
     click.option("--weight-column", metavar="COLUMN", help="Each row's weight, which is never a feature."),
-    click.option("--complete", is_flag=True, default=None, help="The rows given are the whole training table."),
+    click.option("--complete", is_flag=True, default=None, help="The rows given are all the training rows."),
 )  # fmt: skip
 
 
@@ -130,6 +130,8 @@ def _show_findings(published: Published) -> None:
     facts = [
         *binding_facts(result.binding),
         ("Forget rows", f"{rows['forget']:,}"),
+        ("Holdout", str(result.evidence.holdout_split or "")),
+        ("Recipe", str(result.recipe or "")),
         ("Method", f"{result.settings.options.method}, with {knowledge}"),
         ("Technique", explain_technique(result.technique, result.regrown_below) if result.technique else ""),
         ("Thresholds moved", f"{edits.thresholds_moved:,} of {edits.n_thresholds:,}"),

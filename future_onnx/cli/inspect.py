@@ -37,6 +37,7 @@ def command(model: Path, as_json: bool) -> None:
         ("Trees", f"{found.n_trees:,}" + f" in {found.n_ensembles} ensembles" * (found.n_ensembles > 1)),
         ("Nodes", f"{found.n_nodes:,}"),
         ("Depth", str(found.depth)),
+        ("Recipe", str(found.recipe or "")),
         ("Editable", f"{found.n_thresholds:,} thresholds, {found.n_leaves:,} leaves"),
         ("Not editable", f"{found.n_category_tests:,} category tests" * bool(found.n_category_tests)),
         *(("Fitted data", fitted) for fitted in found.fitted_data),
@@ -51,5 +52,6 @@ def command(model: Path, as_json: bool) -> None:
 
 
 def _describe(entry: "Entry") -> str:
-    how = f"{entry.method} {entry.method_version} ({entry.technique})" if entry.method else "future-onnx 0.1"
+    technique = entry.technique or "no tree changed"
+    how = f"{entry.method} {entry.method_version} ({technique})" if entry.method else "future-onnx 0.1"
     return f"{entry.rows:,} rows, by {how}, superseded {entry.previous_sha256[:12]}"

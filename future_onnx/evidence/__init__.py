@@ -5,6 +5,7 @@ from future_onnx.evidence.edits import Edits, count_edits, explain_technique
 from future_onnx.evidence.findings import Check, Evidence, Verdict
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History, leak_notices
+from future_onnx.evidence.recipe import NamedRecipe
 from future_onnx.evidence.report import Report, build_report, check_report_path
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Evidence",
     "Gates",
     "History",
+    "NamedRecipe",
     "Report",
     "Verdict",
     "assess",

@@ -6,18 +6,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from converters.ensemble import Floats
 from converters.model import Model
 from future_onnx.errors import BadData
+from future_onnx.evidence.effect import check_effect
 from future_onnx.evidence.findings import (
     SMALLEST_GROUP,
     Check,
     Evidence,
     Fit,
+    HoldoutSplit,
     Membership,
     Others,
     Paths,
@@ -32,9 +33,7 @@ from future_onnx.evidence.paths import check_paths, measure_paths
 from future_onnx.evidence.predictions import Scored, by_runtime
 from future_onnx.evidence.reference import check_reference, measure_reference
 from future_onnx.evidence.utility import check_decisions, check_utility, measure_others
-
-if TYPE_CHECKING:
-    from future_onnx.tables import Rows
+from future_onnx.tables import PLAIN, Rows, Scale
 
 _GLANCE_ROWS = 1000  # of each group, without a holdout
 _AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either side of an AUC
@@ -74,14 +73,22 @@ def assess(
     gates: Gates | None = None,
     anchors: Floats | None = None,
     seed: int = 0,
+    scale: Scale = PLAIN,
+    n_calibrated: int = 0,
+    needs_effect: bool = False,
 ) -> Evidence:
-    """Judge `candidate` against `original`. Made-up (rows, features) `anchors` are the last resort."""
+    """Judge `candidate` against `original`. Made-up (rows, features) `anchors` are the last resort.
+
+    `n_calibrated` further holdout rows steered the edit. With `needs_effect`, the edit is an approximate one,
+    and has to show in the forget rows' predictions.
+    """
     gates = gates or Gates()
     if holdout is None:
-        found = _glance(original, candidate, forget, retain, anchors, gates, seed)
+        found = _glance(original, candidate, forget, retain, anchors, gates, seed, scale)
     else:
-        found = _audit(original, candidate, retrained, forget, retain, holdout, gates, seed)
-    checks = (*filter(None, found.checks), *History.parse(candidate.history).check(gates))
+        found = _audit(original, candidate, retrained, forget, retain, holdout, gates, seed, scale)
+    effect = check_effect(original, candidate, forget) if needs_effect else None
+    checks = (*filter(None, [*found.checks, effect]), *History.parse(candidate.history).check(gates))
     verdict, summary = _conclude(checks, audited=holdout is not None)
 
     not_tested = found.not_tested + [_EACH_TARGET] * (original.n_targets > 1)
@@ -92,11 +99,14 @@ def assess(
     if gates.cutoff != Gates.cutoff and original.task != "binary":
         not_tested.append("Decisions at the given cut-off, which applies to models with two classes only.")
     groups = {"forget": forget, "retained": retain, "holdout": holdout}
+    n_rows = {name: 0 if rows is None else rows.n_total for name, rows in groups.items()}
+    n_rows["holdout"] += n_calibrated
+    split = HoldoutSplit(n_calibrated, min(len(holdout), _AUDIT_ROWS)) if holdout and n_calibrated else None
     return Evidence(
         verdict=verdict,
         summary=summary,
         checks=checks,
-        rows={name: 0 if rows is None else rows.n_total for name, rows in groups.items()},
+        rows=n_rows,
         forget=found.forget,
         others=found.others,
         membership=found.membership,
@@ -104,41 +114,35 @@ def assess(
         retrained=found.retrained,
         warnings=tuple(_warnings(found)),
         not_tested=(*not_tested, *_NEVER_TESTED),
+        holdout_split=split,
     )
 
 
 def _glance(
     original: Model, candidate: Model, forget: Rows, retain: Rows | None, anchors: Floats | None,
-    gates: Gates, seed: int,
+    gates: Gates, seed: int, scale: Scale,
 ) -> _Findings:  # fmt: skip
     """Describe the edit cheaply. These rows steered it, so they can reveal damage but never earn a pass."""
-    score = partial(_score_cheaply, original, candidate)
+    score = partial(Scored.cheaply, original, candidate)
     kept = None if retain is None else retain.labels
     gone = whole_classes(original, forget.labels, kept, kept)
     fit = others = None
     if len(forget) >= SMALLEST_GROUP:
         forget = forget.sample(_GLANCE_ROWS, seed)
-        fit = _fit(score(forget))
+        fit = _fit(score(forget).on(scale))
     if retain is not None and len(retain) >= SMALLEST_GROUP:
         retain = retain.sample(_GLANCE_ROWS, seed)
-        others = measure_others(score(retain), "retained", gates.cutoff, gone)
+        others = measure_others(score(retain).on(scale), "retained", gates.cutoff, gone)
     elif anchors is not None and len(anchors):
         anchors = anchors[:: math.ceil(len(anchors) / _GLANCE_ROWS)]
-        scored = Scored.by_trees(original, candidate.ensembles, anchors)
+        scored = Scored.by_trees(original, candidate.ensembles, anchors).on(scale)
         others = measure_others(scored, "anchors", gates.cutoff, gone)
     return _Findings(fit, others, [check_decisions(others, gates)], not_tested=[_NO_HOLDOUT])
 
 
-def _score_cheaply(original: Model, candidate: Model, rows: Rows) -> Scored:
-    if not original.has_opaque_tail:
-        return Scored.by_trees(original, candidate.ensembles, rows.features, rows.labels)
-    before, after = (model.predict(rows.columns).scores for model in (original, candidate))
-    return Scored(bool(original.classes), rows.labels, before, after)
-
-
 def _audit(
     original: Model, candidate: Model, retrained: Model | None, forget: Rows, retain: Rows | None,
-    holdout: Rows, gates: Gates, seed: int,
+    holdout: Rows, gates: Gates, seed: int, scale: Scale,
 ) -> _Findings:  # fmt: skip
     """Test the files as their own runtimes score them."""
     forget, holdout = forget.sample(_AUDIT_ROWS, seed), holdout.sample(_AUDIT_ROWS, seed)
@@ -151,7 +155,7 @@ def _audit(
     labels = None if forget.labels is None else np.concatenate([forget.labels, holdout.labels])
     run = partial(by_runtime, columns=columns, original=original, forgotten=forget.labels)
     predictions = [run(model) for model in (original, candidate, retrained) if model]
-    rows = Scored(bool(original.classes), labels, *predictions)
+    rows = Scored(bool(original.classes), labels, *predictions).on(scale)
     matching = match(rows, len(forget))
 
     gone = whole_classes(original, forget.labels, None if retain is None else retain.labels, holdout.labels)
@@ -191,7 +195,8 @@ def _conclude(checks: tuple[Check, ...], audited: bool) -> tuple[Verdict, str]:
         return " ".join(check.explanation for check in checks if check.verdict == verdict)
 
     if failures := explain("failed"):
-        return "failed", f"{failures} Retrain the model without the forgotten rows."
+        retrain = "Otherwise retrain" if any(check.gate == "effect" for check in checks) else "Retrain"
+        return "failed", f"{failures} {retrain} the model without the forgotten rows."
     if not audited:
         return "not audited", _NO_HOLDOUT
     if doubts := explain("inconclusive"):

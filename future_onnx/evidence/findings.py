@@ -120,6 +120,17 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class HoldoutSplit:
+    """How many holdout rows steered the edit, and how many others were left to grade it."""
+
+    calibrated: int
+    audited: int
+
+    def __str__(self) -> str:
+        return f"{self.calibrated:,} rows calibrated the edit, and {self.audited:,} others audited it"
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The verdict on a candidate model, and the figures behind it."""
 
@@ -134,6 +145,12 @@ class Evidence:
     retrained: Reference | None
     warnings: tuple[str, ...]
     not_tested: tuple[str, ...]
+    holdout_split: HoldoutSplit | None = None  # None if no holdout row steered the edit
+
+    @property
+    def lowest_r2(self) -> float | None:
+        score = self.others.score if self.others else None
+        return min(score.before, score.after) if score and score.metric == "r2" else None
 
     @property
     def failed_gates(self) -> tuple[str, ...]:

@@ -46,7 +46,7 @@ class Entry:
     previous_sha256: str
     method: str | None  # None where 0.1 wrote the entry
     method_version: int
-    technique: Technique | None
+    technique: Technique | None  # None also where no tree had to change
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class History:
         knowledge: Knowledge,
         anchors: Floats,
         method: str,
-        technique: Technique,
+        technique: Technique | None,
     ) -> "History":
         """Return the history with one more request, whose drift is measured on (rows, features) `anchors`."""
         if self.has(request_id):

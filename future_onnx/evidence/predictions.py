@@ -1,7 +1,7 @@
 """Each model's predictions on a group of rows, and the per-row quantities made from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from converters.ensemble import Ensemble, Flags, Floats
 from converters.errors import BadModel
 from converters.model import Columns, Model
 from future_onnx.errors import BadUsage
+from future_onnx.tables import PLAIN, Rows, Scale
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +33,22 @@ class Scored:
             for ensembles in (model.ensembles, edited)
         )
         return cls(bool(model.classes), labels, before, after)
+
+    @classmethod
+    def cheaply(cls, original: Model, candidate: Model, rows: Rows) -> "Scored":
+        """Start the runtimes only if the trees are not the whole story."""
+        if not original.has_opaque_tail:
+            return cls.by_trees(original, candidate.ensembles, rows.features, rows.labels)
+        before, after = (model.predict(rows.columns).scores for model in (original, candidate))
+        return cls(bool(original.classes), rows.labels, before, after)
+
+    def on(self, scale: Scale) -> "Scored":
+        """Return the predictions in the units of the labels."""
+        if scale == PLAIN:
+            return self
+        retrained = None if self.retrained is None else scale.to_labels(self.retrained)
+        before, after = map(scale.to_labels, (self.before, self.after))
+        return replace(self, classifies=False, before=before, after=after, retrained=retrained)
 
     def __len__(self) -> int:
         return len(self.before)

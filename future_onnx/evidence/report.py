@@ -15,6 +15,7 @@ from future_onnx.evidence.edits import Edits
 from future_onnx.evidence.findings import Evidence
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History
+from future_onnx.evidence.recipe import NamedRecipe
 from future_onnx.evidence.statistics import LEVEL, TEST_LEVEL
 from future_onnx.unlearn.options import Technique
 
@@ -66,6 +67,7 @@ def build_report(
     edits: Edits | None = None,
     technique: Technique | None = None,
     regrown_below: int | None = None,
+    recipe: NamedRecipe | None = None,
     retrained: Model | None = None,
     request_id: str | None = None,
     written: bool = False,
@@ -94,6 +96,7 @@ def build_report(
         "edits": edits and asdict(edits),
         "technique": technique,
         "regrown_below": regrown_below,
+        "recipe": recipe and asdict(recipe),
         "history": {"requests": len(history.requests), "rows": history.rows, "drift": history.drift},
         "not_edited": list(candidate.fitted_data),
         "notices": list(notices),

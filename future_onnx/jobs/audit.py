@@ -73,11 +73,16 @@ def audit(
         after = _open_comparable(candidate, before, "candidate")
         reference = None if retrained is None else _open_comparable(retrained, before, "retrained")
         leak = leak_notices(after)  # also refuses an unreadable history before the work
-        request = read_request(before, **tables, options=settings.tables, seed=seed)
+        request = read_request(
+            before, **tables, options=settings.tables, seed=seed, objective=settings.options.objective
+        )
         rows = request.forget, request.retain, request.holdout
-        evidence = assess(before, after, *rows, retrained=reference, gates=settings.gates, seed=seed)
+        evidence = assess(
+            before, after, *rows, retrained=reference, gates=settings.gates, seed=seed, scale=request.scale
+        )
 
     pair, notices = (before.ensembles, after.ensembles), (*leak, *request.notices)
+    binding = request.binding.given_r2(evidence.lowest_r2)
     record = build_report(
         "audit",
         evidence,
@@ -87,11 +92,11 @@ def audit(
         settings={"seed": seed, "strict": strict, "allow_misfit": settings.tables.allow_misfit},
         edits=count_edits(*pair) if have_same_shape(*pair) else None,
         retrained=reference,
-        notices=[f"Columns: {request.binding}", *notices],
+        notices=[f"Columns: {binding}", *notices],
     )
     if report is not None:
         write_file(Path(report), record.render(report), force)
-    return AuditResult(evidence, record, request.binding, notices, evidence.exit_code(strict))
+    return AuditResult(evidence, record, binding, notices, evidence.exit_code(strict))
 
 
 def _open_comparable(source: ModelSource, original: Model, role: str) -> Model:

@@ -12,9 +12,10 @@ from converters.ensemble import Ensemble
 from converters.kernels import in_background, thread_limit
 from converters.model import Columns, Model
 from future_onnx.deploy import Deployment, open_model
-from future_onnx.evidence import History, assess, count_edits
+from future_onnx.evidence import History, NamedRecipe, assess, count_edits
 from future_onnx.jobs.categories import OwnCategories
 from future_onnx.jobs.forget_result import Findings, ForgetResult
+from future_onnx.jobs.holdout import split_holdout
 from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.jobs.stages import OnProgress, Stages
 from future_onnx.tables import Request, Rows, Source, read_request
@@ -66,58 +67,73 @@ def forget(
         with stage("read"):
             request = read_request(
                 original, forget=forget, retain=retain, holdout=holdout, data=data, forget_ids=forget_ids,
-                options=settings.tables, seed=seed,
+                options=settings.tables, seed=seed, objective=settings.options.objective,
             )  # fmt: skip
             deployment = deployment and deployment.without(request.forget)
             checked = _rows_to_check(request, seed)
+            unseen, untouched = split_holdout(request.holdout, seed) or (None, None)
         await_verified = in_background(lambda: _verify_original(original, checked, request))
         with stage("unlearn"):
-            edited, weakest = _unlearn_each(original, request, settings.options, stage)
+            edited, weakest = _unlearn_each(original, request, unseen, settings.options, stage)
             knowledge, anchors = weakest.knowledge, weakest.anchors
         with stage("patch"):
             edits, patched = count_edits(original.ensembles, edited), None
             is_whole = knowledge == "all" or request.has_table
             categories = OwnCategories.find(request, is_whole=is_whole)
-            if edits.any or categories.n_removed:
+            technique = weakest.technique if edits.any else None
+            if len(request.forget):  # A request that changes no tree is still on record.
                 history = history.after(
                     original, edited, request_id=request_id, knowledge=knowledge, anchors=anchors,
                     n_rows=request.forget.n_total, n_retained=request.retain.n_total if request.retain else 0,
-                    method=settings.options.method, technique=weakest.technique,
+                    method=settings.options.method, technique=technique,
                 )  # fmt: skip
                 patched = original.patch(edited, history.dumps())
         with stage("validate"):
             candidate = _reload(original, patched, edited, checked) if patched else original
             await_verified()
         with stage("assess"):
-            rows = request.forget, request.retain, request.holdout
-            evidence = assess(original, candidate, *rows, gates=settings.gates, anchors=anchors, seed=seed)
+            n_calibrated = len(unseen) if unseen and weakest.used_unseen else 0
+            evidence = assess(
+                original, candidate, request.forget, request.retain,
+                untouched if n_calibrated else request.holdout, gates=settings.gates, anchors=anchors,
+                seed=seed, scale=request.scale, n_calibrated=n_calibrated,
+                needs_effect=weakest.technique != "regrow",
+            )  # fmt: skip
         if categories.n_removed:  # Last, since the forget rows may need their categories to be scored at all.
             with stage("validate"):
                 candidate = categories.remove_from(candidate)
+    binding = request.binding.given_r2(evidence.lowest_r2)
+    read = weakest.recipe
+    recipe = NamedRecipe.of(read, original, binding.columns, binding.weight_column) if read else None
     findings = Findings(
-        request.binding, knowledge, weakest.technique if edits.any else None, weakest.regrown_below, edits,
-        evidence, request.n_unmatched, (*request.notices, *categories.notices),
+        binding, knowledge, technique, weakest.regrown_below, edits, evidence, request.n_unmatched,
+        (*request.notices, *categories.notices), recipe, is_edited=bool(edits.any or categories.n_removed),
     )  # fmt: skip
     return replace(result, model=candidate, deployment=deployment, findings=findings)
 
 
 def _unlearn_each(
-    model: Model, request: Request, options: Options, stage: Stages
+    model: Model, request: Request, unseen: Rows | None, options: Options, stage: Stages
 ) -> tuple[list[Ensemble], Outcome]:
     """Return the edited ensembles, and an outcome that claims only what holds for all of them."""
     forget = _examples(request.forget)
     follows_edits = any(entry.knowledge != "all" for entry in History.parse(model.history).requests)
     retain = _examples(request.retain, request.has_table, follows_edits) if request.retain else None
+    strangers = _examples(unseen) if unseen else None
 
     def report(n_done: int, share: float) -> None:
         stage.advance("unlearn", (n_done + share) / len(model.ensembles))
 
     outcomes = [
-        unlearn(e, forget, retain, options, partial(report, i)) for i, e in enumerate(model.ensembles)
+        unlearn(e, forget, retain, options, partial(report, i), unseen=strangers)
+        for i, e in enumerate(model.ensembles)
     ]
     least = min(outcomes, key=lambda outcome: ("none", "sample", "all").index(outcome.knowledge))
     weakest = min(outcomes, key=lambda outcome: (outcome.technique == "regrow", outcome.regrown_below or 0))
-    weakest = replace(weakest, knowledge=least.knowledge, anchors=least.anchors)
+    weakest = replace(
+        weakest, knowledge=least.knowledge, anchors=least.anchors, recipe=outcomes[0].recipe,
+        used_unseen=any(outcome.used_unseen for outcome in outcomes),
+    )  # fmt: skip
     return model.storable([outcome.ensemble for outcome in outcomes]), weakest
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from converters.model import Model
 from future_onnx.deploy import Deployment
 from future_onnx.errors import BadUsage, GateFailed
-from future_onnx.evidence import Edits, Evidence, History, Report, build_report, leak_notices
+from future_onnx.evidence import Edits, Evidence, History, NamedRecipe, Report, build_report, leak_notices
 from future_onnx.jobs.settings import Settings
 from future_onnx.jobs.stages import Stage
 from future_onnx.output import write_file
@@ -39,6 +39,8 @@ class Findings:
     evidence: Evidence
     n_unmatched: int  # ids, or forget rows, that the training table lacks
     table_notices: tuple[str, ...]
+    recipe: NamedRecipe | None
+    is_edited: bool  # in more than its history
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +75,7 @@ class ForgetResult:
             return "already_applied"
         if self.exit_code:
             return "gate_failed" if self.exit_code == 1 else "inconclusive"
-        return "unchanged" if self.model is self.original else "edited"
+        return "edited" if self.findings.is_edited else "unchanged"
 
     @property
     def evidence(self) -> Evidence:
@@ -95,6 +97,11 @@ class ForgetResult:
     def regrown_below(self) -> int | None:
         """Each branch of at most this many training rows that held a forget row is new."""
         return self._found.regrown_below
+
+    @property
+    def recipe(self) -> NamedRecipe | None:
+        """How the model was trained, as stated or read. Of several ensembles, the first."""
+        return self._found.recipe
 
     @property
     def binding(self) -> Binding:
@@ -128,7 +135,7 @@ class ForgetResult:
             "forget", self.evidence, self.original, self.model, gates=self.settings.gates,
             settings=self.settings.record() | {"knowledge": self.knowledge},
             edits=self.edits, technique=self.technique, regrown_below=self.regrown_below,
-            request_id=self.request_id, written=written,
+            recipe=self.recipe, request_id=self.request_id, written=written,
             notices=(f"Columns: {self.binding}", *self.notices),
         )  # fmt: skip
 
@@ -137,7 +144,7 @@ class ForgetResult:
         record: dict[str, Any] = {"status": self.status, "request_id": self.request_id}
         if self.findings:
             record |= {"method": self.settings.options.method, **asdict(self.findings)}
-            del record["table_notices"]
+            del record["table_notices"], record["is_edited"]
             record["not_edited"] = self.model.fitted_data
         return record | {
             "notices": self.notices,

@@ -11,9 +11,9 @@ from converters.errors import FutureOnnxError
 from converters.kernels import in_background
 from converters.model import Model, Task
 from future_onnx.deploy import open_model
-from future_onnx.evidence import History, leak_notices
+from future_onnx.evidence import History, NamedRecipe, leak_notices
 from future_onnx.unlearn.methods import unlearn
-from future_onnx.unlearn.options import Examples, Options
+from future_onnx.unlearn.options import Examples, Options, Recipe
 
 if TYPE_CHECKING:
     from converters.load import ModelSource
@@ -49,6 +49,7 @@ class Inspection:
     leaks: bool  # a forest that 0.1 edited, which points at the people it forgot
     history: History
     sha256: str
+    recipe: NamedRecipe | None = None  # as far as the file alone shows it; of several ensembles, the first's
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result in JSON's types."""
@@ -59,7 +60,7 @@ def inspect(model: ModelSource) -> Inspection:
     """Describe `model`, or raise the error with which `forget` would refuse it."""
     loaded, _ = open_model(model)
     in_background(lambda: loaded.sha256)
-    _rehearse(loaded)
+    recipe = _rehearse(loaded)
     ensembles, leak = loaded.ensembles, leak_notices(loaded)
     n_nodes = sum(e.n_nodes for e in ensembles)
     n_thresholds = sum(int(e.has_threshold.sum()) for e in ensembles)
@@ -83,15 +84,18 @@ def inspect(model: ModelSource) -> Inspection:
         leaks=bool(leak),
         history=History.parse(loaded.history),
         sha256=loaded.sha256,
+        recipe=NamedRecipe.of(recipe, loaded) if recipe else None,
     )
 
 
-def _rehearse(model: Model) -> None:
+def _rehearse(model: Model) -> Recipe | None:
     """Some refusals come from the method or the runtime, so forget no rows and score a made-up one."""
-    for ensemble in model.ensembles:
-        unlearn(ensemble, Examples(np.empty((0, ensemble.n_features)), None, 0), None, Options())
+    outcomes = [
+        unlearn(e, Examples(np.empty((0, e.n_features)), None, 0), None, Options()) for e in model.ensembles
+    ]
     try:
         model.predict([_BLANK[column.kind] for column in model.inputs])
     except FutureOnnxError as error:
         if error.code != "rows_rejected":  # An encoder may dislike the row, which is no fault of the file.
             raise
+    return outcomes[0].recipe

@@ -53,7 +53,7 @@ def forget_and_publish(
         check_output(report, force)
 
     result = forget(deployment, **arguments)
-    writes = not (dry_run or result.exit_code or (adds_version and result.status == "unchanged"))
+    writes = not (dry_run or result.exit_code or (adds_version and result.model is result.original))
     report = report if result.findings else None
     with ExitStack() as stack:
         if report:  # Drafted first and named last, so that a full disk leaves no model without its record.

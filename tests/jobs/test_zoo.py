@@ -22,14 +22,15 @@ def test_forget_rows_fit_worse_and_unseen_rows_about_as_well(name):
     table, holdout = model.table(), model.table(holdout=True)
     n_forget = len(table) // 10
     result = future_onnx.forget(model.data, table[:n_forget], table[n_forget:])
-    assert result.status == "edited"
     assert len(result.data) <= len(model.data) + 4096
     before, after = (loss(file, table)[:n_forget].mean() for file in (result.original, result.model))
-    says_no_effect = any("exactly as the original did" in warning for warning in result.evidence.warnings)
-    assert says_no_effect == (after == before)
     # AdaBoost's classifier counts votes, and a leaf can lose its forget rows yet vote as it did.
     counts_votes = name.startswith("adaboost") and model.task != "regression"
-    assert after > before or (counts_votes and says_no_effect)
+    if counts_votes and after == before:
+        assert (result.status, result.evidence.failed_gates) == ("gate_failed", ("effect",))
+        return
+    assert result.status == "edited"
+    assert after > before
     # Losing a tenth of a few hundred rows costs a true retrain something too.
     assert loss(result.model, holdout).mean() <= 1.25 * loss(result.original, holdout).mean()
 
