@@ -82,9 +82,11 @@ def find_rescaling(rows: Predicted, reach: Reach, least_shift: float) -> str | N
     correlation = np.corrcoef(labels, values)[0, 1]
     if correlation * np.sqrt(len(rows)) < _Z or _r2(labels, values) > 0:
         return None
-    if _is_logarithm(values, labels):
+    # A low quantile lies near the logarithm of small numbers too, but not squarely on it.
+    if _is_logarithm(values, labels, most_bias=0.15):
         return "are raw, where it was trained on their logarithms"
-    if _is_logarithm(labels, values):
+    # The logarithm of a mean lies above the mean of the logarithms.
+    if _is_logarithm(labels, values, most_bias=0.35):
         return "are logarithms, where it was trained on raw values"
     if reach.is_pulled_by(rows):
         return None
@@ -130,15 +132,15 @@ def _is_skewed(labels: Floats) -> bool:
     return bool(top > 4 * median or np.mean(labels == 0) > 0.1)
 
 
-def _is_logarithm(logs: Floats, raw: Floats) -> bool:
+def _is_logarithm(logs: Floats, raw: Floats, most_bias: float) -> bool:
+    """`most_bias` is in standard deviations of `logs`."""
     raw, logs = raw[raw >= 0], logs[raw >= 0]
     if len(raw) < _FEWEST_ROWS or not np.ptp(logs):
         return False
     converted = [np.log1p(raw), *([np.log(raw), np.log10(raw)] if raw.min() > 0 else [])]
-    # A low quantile lies near the logarithm of small numbers too, but not squarely on it.
     return any(
         _r2(logs, guess) > 0.4
-        and abs(np.mean(logs - guess)) < 0.15 * logs.std()
+        and abs(np.mean(logs - guess)) < most_bias * logs.std()
         and _rms(logs - raw) > _BETTER * _rms(logs - guess)
         for guess in converted
     )
