@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from converters.ensemble import Floats
+from converters.ensemble import Floats, Link
 from converters.model import Model
 from future_onnx.errors import BadData
 from future_onnx.tables.binding import Roles, labels_wanted
@@ -29,6 +29,7 @@ class Labels:
 
     values: list[Floats | None]  # (rows,) or (rows, targets) for each table
     by_sorting: bool = False  # the file names no classes, so the labels were numbered in sorted order
+    are_rates: bool = False  # the file holds a classifier, but the labels lie between its two classes
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,26 @@ def read_labels(model: Model, tables: Sequence[Roles]) -> Labels:
     if not model.classes:
         return Labels([_values(table, columns) if columns else None for table, columns in sources])
 
+    if rates := _rates(model, sources):
+        return Labels(rates, are_rates=True)
+
     found = [
         _spellings(table, columns[0], len(model.classes)) if columns else None for table, columns in sources
     ]
     texts = {text for spellings in found if spellings for text in spellings.texts}
-    positions = _match(texts, model.classes)
-    by_sorting = False
-    if len(positions) < len(texts) and _is_numbered(model):
-        in_order = _number_in_order(texts, len(model.classes))
-        positions, by_sorting = in_order or positions, bool(in_order)
+    positions, by_sorting = class_positions(texts, model)
     return Labels(
         [_look_up(spellings, positions, model) if spellings else None for spellings in found], by_sorting
     )
+
+
+def class_positions(texts: set[str], model: Model) -> tuple[dict[str, int], bool]:
+    """Return the position of each text that stands for a class, and whether sorting them decided it."""
+    positions = _match(texts, model.classes)
+    if len(positions) < len(texts) and _is_numbered(model):
+        in_order = _number_in_order(texts, len(model.classes))
+        return in_order or positions, bool(in_order)
+    return positions, False
 
 
 def _source(model: Model, roles: Roles) -> tuple[Table, Sequence[int]]:
@@ -77,6 +86,18 @@ def _values(table: Table, columns: Sequence[int]) -> Floats | None:
         row, target = divmod(int(is_finite.argmin()), len(columns))
         raise table.fault(columns[target], row, f"is empty or infinite. {_REMEDY}")
     return values if len(columns) > 1 else values[:, 0]
+
+
+def _rates(model: Model, sources: Sequence[tuple[Table, Sequence[int]]]) -> list[Floats | None] | None:
+    """Treelite takes any logistic loss for a classifier's, though it may have been trained on shares."""
+    if model.format != "treelite" or model.task != "binary" or model.ensembles[0].link is not Link.LOGISTIC:
+        return None
+    try:
+        values = [_values(table, columns) if columns else None for table, columns in sources]
+    except BadData:  # Classes may be words.
+        return None
+    known = np.concatenate([[0.0], *(part for part in values if part is not None)])
+    return values if known.min() >= 0 and known.max() <= 1 and (known % 1).any() else None
 
 
 def _spellings(table: Table, column: int, n_classes: int) -> _Spellings | None:

@@ -1,10 +1,11 @@
 """What reading gives back. Only `Rows` hold cells; all else here is safe to print."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from future_onnx.errors import BadData
 from future_onnx.tables.rows import Rows
+from future_onnx.tables.scale import PLAIN, Scale
 
 
 class NoIdMatches(BadData):
@@ -30,9 +31,16 @@ class Binding:
     ignored: tuple[str, ...] = ()
     verified: bool = False
     reason: str = ""  # why it is verified, or why not
+    weight_column: str | None = None
 
     def __str__(self) -> str:
         return f"{self.outline}; {'verified' if self.verified else 'unverified'}: {self.reason}"
+
+    def given_r2(self, r2: float | None) -> "Binding":
+        """Return the binding, unverified if a measured R2 is below that of guessing the mean."""
+        if r2 is None or r2 >= 0 or not self.verified:
+            return self
+        return replace(self, verified=False, reason="the model ranks the labels, but its R2 is negative")
 
     @property
     def outline(self) -> str:
@@ -40,6 +48,8 @@ class Binding:
         parts = [f"{len(self.columns)} by {self.by} ({', '.join(shown)})", f"label: {self.label or 'none'}"]
         if self.id_column:
             parts.append(f"id: {self.id_column}")
+        if self.weight_column:
+            parts.append(f"weight: {self.weight_column}")
         if self.ignored:
             parts.append(f"ignored: {', '.join(self.ignored[:8])}{', ...' * (len(self.ignored) > 8)}")
         return "; ".join(parts)
@@ -56,3 +66,4 @@ class Request:
     has_table: bool = False  # the retained rows are what is left of the training table
     notices: tuple[str, ...] = ()
     n_unmatched: int = 0  # ids, or forget rows, that the training table lacks
+    scale: Scale = PLAIN
