@@ -4,22 +4,22 @@
 """
 
 # A booster's influence
-BOOSTER_GAIN = 2.0  # own pull over its first-order value, since a row goes on to steer later splits
-SYMMETRIC_GAIN = 1.0  # the same where one test serves a whole level, and so no node chose it
-BOOSTER_NOISE_Z2 = 2.2  # squared z-score, over chance, at which half of a split's contrast is noise
+BOOSTER_GAIN = 1.6  # own pull over its first-order value, since a row goes on to steer later splits
+SYMMETRIC_GAIN = 0.9  # the same where one test serves a whole level, and so no node chose it
+BOOSTER_NOISE_Z2 = 2.5  # squared z-score, over chance, at which half of a split's contrast is noise
 CHANCE_SLOPE = 1.1  # the squared z-score of a split on pure noise, per logarithm of the candidates ...
-CHANCE_OFFSET = 5.0  # ... less this
+CHANCE_OFFSET = 4.4  # ... less this
 LEAST_CHANCE = 2.3
 SHARE_POWER = 1.0
 SAMPLING_POWER = 1.0
-HOLD_POWER = 0.3
-UNCOUNTED = 1.6
+HOLD_POWER = 0.25
+UNCOUNTED = 4.5
 CLASS_DISPERSION = 0.6
 NOISE_TO_SIGNAL = 0.125
 HOLDOUT_DOUBT = 0.05
-LATE_Z2 = 2.5  # the median squared z-score of late splits, over chance, from which the rows are counted
+LATE_Z2 = 2.0  # the median squared z-score of late splits, over chance, from which the rows are counted
 SYMMETRIC_LATE_Z2 = 0.7
-LATE_DOUBT = 0.08  # of the late rounds' measure, in its logarithm, since they fit some signal too
+LATE_DOUBT = 0.1  # of the late rounds' measure, in its logarithm, since they fit some signal too
 GUESS_DOUBT = 0.15  # of the formula, likewise, given all the rows. It doubles without them
 
 # A forest's influence
@@ -32,10 +32,10 @@ MOST_LENT = 2 / 3  # of a row's residual, by any one split, before the gain
 OWN_ERROR_WEIGHT = 0.7  # of a few rows' own out-of-bag errors, against the formula
 BLIND_CUT_GAIN = 2.2
 REGRESSION_GAP = 0.75
-BLIND_GAIN = 1.15  # with no retained rows, when the forget rows' own leaves look larger than they are
+BLIND_GAIN = 1.2  # with no retained rows, when the forget rows' own leaves look larger than they are
 
 # Node counts without all rows
-MADE_UP_WORTH = 0.1  # of a real row, as evidence of where rows go
+MADE_UP_WORTH = 0.05  # of a real row, as evidence of where rows go
 SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of the same
 
 # Edits
@@ -49,11 +49,12 @@ LAST_SPLIT_SHARE = 0.3  # of the moves between two leaves that are taken
 MOST_STEP_COST = 1000.0  # rows that one step in a forest may move, for a row with all to lose
 MOST_SHARED = 0.3  # of a row's influence, that other rows' steps are not credited with
 RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
-SIGNAL_AGE = 1.2
+SIGNAL_AGE = 1.6
 SD = 0.4
-SOFT = 1.0
+SOFT = 3.0
 DEPTH_LIMIT_Z2 = 2.0
 DRAWN_SHARE = 0.85
-VARIETY = 1.0
+VARIETY = 3.0
 VARIETY_POWER = 0.5
 CROSS_WEIGHT = 2.0
+RATE_GUESS = 0.7

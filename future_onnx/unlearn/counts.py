@@ -181,7 +181,8 @@ class NodeCounts:
                 crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, np.random.default_rng(0))
                 seen += _CROSS_WORTH * count(e, route(e, crosses))
         else:
-            seen = self.forget_count + constants.MADE_UP_WORTH * self.anchor_count
+            # The forget rows themselves are left out, or their own leaves would look the larger for them.
+            seen = constants.MADE_UP_WORTH * self.anchor_count
         if e.count is None:
             prior = sum_up(e, _leaf_sizes(e, seen))
             strength: Floats | float = constants.SHAPE_WORTH

@@ -17,6 +17,7 @@ from future_onnx.unlearn.sweeps import shrunk_mean
 
 _OPENING_ROUNDS = 20  # that are replayed on every row, if the others cannot be
 _CLOSE = 0.1  # a misfit below which the damping can be read too
+_OWN_ROWS = 3  # forget rows whose residuals tell as much as the usual dispersion
 _PRIOR_ROWS = 10  # that a parent's figure, or the usual one, counts for
 
 
@@ -60,7 +61,7 @@ class Training:
         if not counts.labelled:  # The anchors' residuals at the first root are then the model's whole signal.
             signal = anchors.square[e.roots[0]].mean() / anchors.curvature[e.roots[0]].mean()
             usual = constants.CLASS_DISPERSION if e.link.classifies else constants.NOISE_TO_SIGNAL * signal
-            trust = len(counts.forget) / (len(counts.forget) + _PRIOR_ROWS)
+            trust = len(counts.forget) / (len(counts.forget) + _OWN_ROWS)
             dispersion = dispersion**trust * usual ** (1 - trust)
         return cls(counts, booster, loss, forget, anchors, newton, row_curvature, dispersion + 1e-30)
 
@@ -115,7 +116,7 @@ def _fit_newton(booster: Booster, counts: NodeCounts, forget: Sums, anchors: Sum
     if not labelled:
         # The finished model's own predictions serve as labels for its first trees, and for those only.
         early = used & (e.tree < 3 * booster.rounds[0][0].stop)
-        guess = _rate(booster.steps[early], anchors.gradient[early], anchors.curvature[early])
+        guess = constants.RATE_GUESS * _rate(booster.steps[early], anchors.gradient[early], anchors.curvature[early])
         trust = n_rows / (n_rows + 5 * _PRIOR_ROWS)
         return Newton(rate**trust * guess ** (1 - trust), 0.0, 1.0, unit)
     scale = 1 / np.sqrt(h + unit)
