@@ -3,13 +3,12 @@
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Split
-from future_onnx.unlearn import constants
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
 _MAX_CELLS = 1 << 23
 
 
-def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
+def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator, spread: float = 1.0) -> Floats:
     """Return (rows, features) that were never trained on.
 
     Each is a cross of two `real` rows, which keeps each column's distribution and half of the ties between
@@ -18,9 +17,9 @@ def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Ge
     """
     shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
     first, second = real[random.integers(len(real), size=(2, shape[0]))]
-    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.ones(shape[1])
+    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.full(shape[1], spread)
     for feature, nodes in e.thresholds_by_feature.items():
-        variety[feature] = constants.VARIETY * len(np.unique(e.cut[nodes])) ** constants.VARIETY_POWER
+        variety[feature] = spread * np.sqrt(len(np.unique(e.cut[nodes])))
     is_new = random.random(shape) < variety / (variety + len(real))
     return np.where(is_new, _beside_splits(e, crosses.copy(), random), crosses)
 

@@ -76,6 +76,11 @@ class NodeCounts:
         """The training rows that are known to exist, including any that were too many to load."""
         return len(self.forget) + (self.retain.n_total if self.retain else 0)
 
+    @property
+    def real_rows(self) -> Floats:
+        """Those that anchors are made up from, when no retained rows are given."""
+        return np.vstack([group.rows for group in (self.forget, self.unseen) if group])
+
     @cached_property
     def probes(self) -> Group:
         """The first anchors. They steer no fit and no estimate of `share`, so they can check both."""
@@ -164,32 +169,42 @@ class NodeCounts:
         factor = 1.0 if self.class_weights is None else per_class(group.labels) @ self.class_weights[:, None]
         return replace(group, weights=group.weights * factor / self.weight_unit)
 
-    def remaining(self, n_trained: float) -> Floats:
-        """Return the likely count of retained rows, given or not, if so many rows trained the model."""
-        n_unseen = n_trained - self.n_given
-        return self.retained_count + n_unseen * self.share if n_unseen > 0 else self.retained_count
+    def remaining(self, n_trained: float, *, at_most: bool = False) -> Floats:
+        """Return the likely count of retained rows, given or not, if so many rows trained the model.
+
+        Without retained rows, influence lies in the leaves that are smaller than they look, and harm in those
+        that are larger. `at_most` guesses for the latter.
+        """
+        if (n_unseen := n_trained - self.n_given) <= 0:
+            return self.retained_count
+        is_blind = at_most and not self.sees_retained
+        return self.retained_count + n_unseen * (self._shares(self.anchor_count) if is_blind else self._share)
 
     @cached_property
-    def share(self) -> Floats:
-        """(nodes,) the likely share of the retained training rows that pass each node."""
-        e = self.ensemble
-        if self.retain:
-            seen = self.retained_count - count(e, self.probes.leaves)
-            if e.link is Link.PROBABILITY:
-                # A sample misses most of a forest's small leaves, and crosses show which are the likelier.
-                real = self.anchors.rows[len(self.probes) :]
-                crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, np.random.default_rng(0))
-                seen += _CROSS_WORTH * count(e, route(e, crosses))
-        else:
-            # The forget rows themselves are left out, or their own leaves would look the larger for them.
-            seen = constants.MADE_UP_WORTH * self.anchor_count
+    def _share(self) -> Floats:
+        e, random = self.ensemble, np.random.default_rng(0)
+        if not self.retain:
+            if e.count is not None:
+                return self._shares(np.zeros(e.n_nodes))
+            far = make_anchors(e, self.real_rows, len(self.anchors) // 2, random, constants.FAR_VARIETY)
+            return self._shares(2 * count(e, route(e, far)))
+        seen = self.retained_count - count(e, self.probes.leaves)
+        if e.link is Link.PROBABILITY:
+            # A sample misses most of a forest's small leaves, and crosses show which are the likelier.
+            real = self.anchors.rows[len(self.probes) :]
+            crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, random)
+            seen += _CROSS_WORTH * count(e, route(e, crosses))
+        return self._shares(seen)
+
+    def _shares(self, seen: Floats) -> Floats:
+        """Return the (nodes,) likely share of the retained rows that pass each node, if so many were seen to."""
+        e, seen = self.ensemble, seen * (1.0 if self.retain else constants.MADE_UP_WORTH)
         if e.count is None:
             prior = sum_up(e, _leaf_sizes(e, seen))
             strength: Floats | float = constants.SHAPE_WORTH
         else:
             prior = sum_up(e, np.where(e.is_leaf, np.maximum(e.count - self.forget_count, 0.1), 0))
             strength = prior[e.parent]
-            seen = seen if self.retain else np.zeros(e.n_nodes)
         step = (seen + strength * prior / prior[e.parent]) / (seen[e.parent] + strength)
         return np.exp(sum_down(e, np.log(step)))
 

@@ -48,7 +48,7 @@ def fit_leaves(estimate: BoosterEstimate, e: Ensemble, target: Target, random: n
     held = np.vstack([group.rows for group in (counts.held, counts.unseen) if group])
     blocks = [holding(held, n_retained)]
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
-    if counts.retain and len(counts.anchors) < estimate.n_trained / 4:
+    if (counts.retain and len(counts.anchors) < estimate.n_trained / 4) or e.link is Link.EXP:
         n_crosses = min(_MOST_CROSSES, _MOST_CELLS // e.n_trees)
         if len(crosses := cross_rows(np.vstack([forget.rows, held]), n_crosses, _CROSS_RATE, random)):
             blocks.append(holding(crosses, n_retained))
@@ -86,5 +86,7 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
 
 
 def _slope(link: Link, scores: Floats) -> Floats:
-    """Return how much a change in each score matters. A regressor's all count alike, even on a log scale."""
-    return link.slope(link.apply(scores)) + 1e-4 if link.classifies else np.ones(scores.shape)
+    """Return how much a change in each score matters."""
+    if link is Link.EXP:  # Large predictions must hold, and small ones must not be free to grow.
+        return np.asarray(1 + (np.exp(scores) / np.exp(scores).mean()) ** constants.EXPP)
+    return link.slope(link.apply(scores)) + 1e-4

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from converters.ensemble import Ensemble, Flags, Floats
 from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.options import Knowledge, Outcome, Recipe, Technique
@@ -33,3 +35,12 @@ class BoosterEstimate(Estimate):
     mass: Floats  # (nodes, width) the curvature of the training loss in each leaf
     noise: Floats  # (nodes, width) the part of each leaf's value that is fitted noise
     is_fixed: Flags  # (nodes, width) leaves that must keep their value
+
+
+def within_range(counts: NodeCounts, influence: Floats) -> Floats:
+    """Cut the influence short of taking a row further out than the model puts all but a few others."""
+    scores = counts.forget.scores
+    low, high = np.quantile(counts.anchors.scores, [0.01, 0.99], axis=0)
+    if counts.ensemble.link.classifies:  # A rare class is seldom predicted, yet may be the runner-up.
+        low, high = counts.anchors.scores.min(), counts.anchors.scores.max()
+    return scores - np.clip(scores - influence, np.minimum(low, scores), np.maximum(high, scores))

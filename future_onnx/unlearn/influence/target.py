@@ -28,7 +28,7 @@ class Target:
         # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
         moved = np.abs(scores - forget.scores).sum(axis=1)
         done = (moved > _FAR * np.abs(estimate.influence).sum(axis=1)) | (moved > _FAR * typical.std(axis=0).sum())
-        influence = np.clip(estimate.influence, -np.ptp(typical), np.ptp(typical)) * ~done[:, None]
+        influence = estimate.influence * ~done[:, None]
         before, reached, wanted = (
             label_fit(link, forget, s)[~done].sum()
             for s in (forget.scores, scores, forget.scores - influence)
@@ -55,7 +55,7 @@ def label_fit(link: Link, group: Group, scores: Floats) -> Floats:
     """Return how well (rows, outputs) `scores` fit each row's label, up to a constant for each row."""
     if link.classifies:
         return np.asarray(np.einsum("nk,nk->n", link.predict(scores), per_class(group.labels)))
-    return np.asarray(np.einsum("nk,nk->n", link.apply(scores), np.sign(group.labels - link.apply(group.scores))))
+    return np.asarray(np.einsum("nk,nk->n", scores, np.sign(group.labels - link.apply(group.scores))))
 
 
 def strangers_lose(counts: NodeCounts, before: Floats, after: Floats) -> float:

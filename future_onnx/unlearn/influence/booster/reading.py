@@ -12,7 +12,7 @@ from future_onnx.unlearn.counts import Group, NodeCounts, encode
 from future_onnx.unlearn.influence.booster.refit import refit_steps
 from future_onnx.unlearn.influence.booster.replay import Booster, Sums
 from future_onnx.unlearn.influence.booster.training import Training
-from future_onnx.unlearn.influence.estimate import BoosterEstimate
+from future_onnx.unlearn.influence.estimate import BoosterEstimate, within_range
 from future_onnx.unlearn.influence.scale import Split, measure_scale
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.options import Recipe
@@ -43,9 +43,9 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     gain *= sampling**constants.SAMPLING_POWER
     pull = gain * newton.rate * z2 / counts.crowding * noise_share * splits.leverage
     doubt = constants.GUESS_DOUBT * (1 if n_counted else constants.UNCOUNTED)
-    influence = _measured_influence(training, splits.step, pull, noise_share, doubt)
+    influence = within_range(counts, _measured_influence(training, splits.step, pull, noise_share, doubt))
 
-    count, refitted = counts.remaining(n_trained), await_refit()
+    count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
     is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
     recipe = Recipe("booster", str(loss), round(n_trained), float(f"{newton.rate:.2g}"))

@@ -9,7 +9,7 @@ from converters.routing import sum_rows
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.estimate import Estimate, within_range
 from future_onnx.unlearn.influence.forest.bootstrap import measure_gain, refine
 from future_onnx.unlearn.influence.forest.paths import Paths, dots, grown_out_leaves, score_splits
 from future_onnx.unlearn.influence.forest.sampling import read_sampling
@@ -39,13 +39,12 @@ def read_forest(counts: NodeCounts) -> Estimate:
         doubt = constants.GUESS_DOUBT * (1 if bootstrapped else 2)
         unseen = paths.split(counts.unseen, is_trained=False)
         influence = influence * measure_scale(counts, paths.split(forget), retained, unseen, doubt)
-    typical = counts.anchors.scores
-    influence = np.clip(influence, -np.ptp(typical), np.ptp(typical))
+    influence, typical = within_range(counts, influence), counts.anchors.scores
     if not e.link.classifies and e.value.shape[1] > 1:
         # Splits shared by several targets were chosen for the one with the largest units.
         influence *= typical.std(axis=0) / max(typical.std(axis=0).max(), 1e-300)
     recipe = Recipe("forest", trained_rows=round(n_trained), row_sampling=sampling if bootstrapped else None)
-    return Estimate(counts, recipe, complete, n_trained, influence, remaining)
+    return Estimate(counts, recipe, complete, n_trained, influence, counts.remaining(n_trained, at_most=True))
 
 
 def _reproduces_leaves(counts: NodeCounts, label_sums: Floats) -> bool:
