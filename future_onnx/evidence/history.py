@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from converters.ensemble import Ensemble, Floats
+from converters.ensemble import Ensemble, Floats, Link
 from converters.errors import BadModel, UnsupportedModel
 from converters.model import Model
 from future_onnx.errors import BadUsage
@@ -179,6 +179,11 @@ def _drift(model: Model, edited: Sequence[Ensemble], anchors: Floats) -> float:
     rows = anchors[np.linspace(0, len(anchors) - 1, min(len(anchors), _DRIFT_ROWS), dtype=np.intp)]
     scored = Scored.by_trees(model, edited, rows)
     before, after = scored.before, scored.after
+    if all(
+        e.link is Link.EXP for e in model.ensembles
+    ):  # A few huge amounts would otherwise be all that counts.
+        scored = replace(scored, before=np.log(before), after=np.log(after))
+        return scored.movement(scored.before, scored.after)
     stays = after.sum(axis=0) >= before.sum(axis=0) / 2
     if model.task == "multiclass" and 2 <= stays.sum() < len(stays):
         # A class that was forgotten whole has to hand its probability to the others, as on retraining.

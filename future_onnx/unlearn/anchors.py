@@ -8,7 +8,9 @@ _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
 _MAX_CELLS = 1 << 23
 
 
-def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator, spread: float = 1.0) -> Floats:
+def make_anchors(
+    e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator, spread: float = 1.0
+) -> Floats:
     """Return (rows, features) that were never trained on.
 
     Each is a cross of two `real` rows, which keeps each column's distribution and half of the ties between

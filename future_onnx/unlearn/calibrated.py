@@ -21,16 +21,24 @@ from future_onnx.unlearn.regrow.method import regrow
 OnProgress = Callable[[float], None]
 
 
-def calibrate(e: Ensemble, family: Family, given: Given, options: Options, on_progress: OnProgress) -> Outcome:
+def calibrate(
+    e: Ensemble, family: Family, given: Given, options: Options, on_progress: OnProgress
+) -> Outcome:
     may_regrow = family is Family.FOREST and _can_regrow(e) and options.edit == "all"
-    if given.retain and may_regrow and (regrown := regrow(e, given.forget, given.retain, options, on_progress)):
+    if (
+        given.retain
+        and may_regrow
+        and (regrown := regrow(e, given.forget, given.retain, options, on_progress))
+    ):
         return regrown
     random = np.random.default_rng(options.seed)
     estimate = estimate_influence(e, family, given, options, random)
     on_progress(0.5)
     if isinstance(estimate, BoosterEstimate):
         edited = _edit_booster(estimate, options, random)
-        return estimate.outcome(replace(edited, link=e.link), "leaves" if options.edit == "all" else "thresholds")
+        return estimate.outcome(
+            replace(edited, link=e.link), "leaves" if options.edit == "all" else "thresholds"
+        )
     return estimate.outcome(_edit_forest(estimate, options, random), "thresholds")
 
 
@@ -40,7 +48,9 @@ def _edit_forest(estimate: Estimate, options: Options, random: np.random.Generat
     counts = estimate.counts
     wanted = counts.forget.scores - estimate.influence
     start = traces.remove(counts, counts.ensemble, estimate.complete)
-    start = pruning.drop_own_leaves(counts, start if estimate.complete else traces.drop_crowded(counts, start))
+    start = pruning.drop_own_leaves(
+        counts, start if estimate.complete else traces.drop_crowded(counts, start)
+    )
     is_pure = start.link is Link.PROBABILITY and pruning.is_mixed(start).sum() < start.is_leaf.sum() / 10
     weight = constants.PURE_WEIGHT if is_pure else constants.MIXED_WEIGHT
     edited = fit_thresholds(estimate, start, wanted, options, random, row_weight=weight, is_last=False)
@@ -61,7 +71,9 @@ def _edit_booster(estimate: BoosterEstimate, options: Options, random: np.random
         from future_onnx.unlearn.edits.thresholds import fit_thresholds
 
         weight = constants.LEAF_WEIGHT
-        edited = fit_thresholds(estimate, start, wanted, options, random, row_weight=weight, is_last=keeps_leaves)
+        edited = fit_thresholds(
+            estimate, start, wanted, options, random, row_weight=weight, is_last=keeps_leaves
+        )
         edited = traces.drop_emptied(counts, edited) if estimate.complete else edited
         target = target.after(counts, start, edited)
     if not keeps_leaves:

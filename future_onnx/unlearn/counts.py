@@ -120,19 +120,13 @@ class NodeCounts:
             net += 2 * _copies(keys + sides.astype(np.uint64)) - _copies(keys)
         return np.maximum(net / n_bands, 1)[:, None]
 
-    @cached_property
-    def crowding(self) -> Floats:
-        """(nodes, 1) how many rows the forget rows at a node come in at a time, which makes noise look strong."""
-        e, forget = self.ensemble, self.forget
-        if (self.n_alike == 1).all():
-            return np.ones((e.n_nodes, 1))
-        # Rows that the model is sure of are alike by chance, and bring no noise.
-        say = np.abs(forget.labels - e.link.apply(forget.scores)).sum(axis=1, keepdims=True) + 1e-30
-        total, alike = (
-            sum_up(e, sum_rows(e, forget.leaves, np.tile(part, e.n_outputs), np.zeros((e.n_nodes, 1))))
-            for part in (say, say * self.n_alike)
-        )
-        return np.maximum(alike / (total + 1e-300), 1)
+    def crowding(self, remaining: Floats) -> Floats:
+        """Return (nodes, 1) how much like rows swell the noise at each node, given its (nodes,) other rows."""
+        e, n_others = self.ensemble, np.tile(self.n_alike - 1, self.ensemble.n_outputs)
+        if not n_others.any():
+            return np.ones((1, 1))
+        pairs = sum_up(e, sum_rows(e, self.forget.leaves, n_others, np.zeros((e.n_nodes, 1))))
+        return 1 + pairs / np.maximum(self.forget_count + remaining, 1)[:, None]
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -142,7 +136,9 @@ class NodeCounts:
         if self.retain is None or self.n_given < self.n_known:
             return False
         return self.coverage.is_complete(
-            stated=self.options.complete, follows_edits=self.retain.follows_edits, reproduces_model=reproduces_model
+            stated=self.options.complete,
+            follows_edits=self.retain.follows_edits,
+            reproduces_model=reproduces_model,
         )
 
     def counted(self, complete: bool, shown: float | None) -> float | None:
@@ -154,14 +150,11 @@ class NodeCounts:
         return max(stated, self.n_known)
 
     def with_weights(self, class_weights: Floats | None) -> "NodeCounts":
-        """Multiply the rows' own weights by their classes', and bring their mean to 1."""
-        scaled = replace(self, class_weights=class_weights)
+        """Multiply the rows' own weights, brought to a mean of 1, by their classes'."""
         real = [self.forget, self.anchors][: 1 + bool(self.retain)]
-        mean = float(np.vstack([scaled.weighted(group).weights for group in real]).mean()) or 1.0
-        scaled = replace(scaled, weight_unit=mean)
-        anchors = scaled.weighted(self.anchors)
-        if not self.retain:
-            anchors = replace(anchors, weights=anchors.weights / anchors.weights.mean())
+        unit = float(np.vstack([group.weights for group in real]).mean()) or 1.0
+        scaled = replace(self, class_weights=class_weights, weight_unit=unit)
+        anchors = scaled.weighted(self.anchors) if self.retain else self.anchors
         unseen = self.unseen and scaled.weighted(self.unseen)
         return replace(scaled, forget=scaled.weighted(self.forget), anchors=anchors, unseen=unseen)
 
@@ -228,7 +221,7 @@ def count_rows(e: Ensemble, given: Given, options: Options, random: np.random.Ge
                 margins.add_retained(rows, leaves)
     else:
         real = np.vstack([group.features for group in (forget, unseen) if group])
-        made_up = make_anchors(e, real, min(_N_MADE_UP, n_kept), random)
+        made_up = make_anchors(e, real, min(_N_MADE_UP, n_kept), random, constants.NEAR_VARIETY)
         anchors = group_of(e, Examples(made_up, None, len(made_up)))
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
     return NodeCounts(

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.fractions import least_denominators
-from future_onnx.unlearn import constants
 
 _FLOAT32_ERROR = 1.5e-7  # relative, after a division and the rounding
 _COINCIDENCE = 0.15  # tolerance times the denominator squared, past which too many numbers fit one by chance
@@ -60,7 +59,7 @@ def guess_draws(
         sizes = least[leaves, None].astype(int) * np.arange(1, _MOST_FACTOR + 1)
         rough = (count[leaves, None] + 1) * np.median(least[leaves]) / np.median(count[leaves] + 1)
         # A leaf is the likelier to hold a given row the larger it is, which offsets its many other fractions.
-        odds = usual[np.minimum(sizes, len(usual) - 1)] * np.exp(-(np.log(sizes / rough) ** 2) )
+        odds = usual[np.minimum(sizes, len(usual) - 1)] * np.exp(-(np.log(sizes / rough) ** 2))
         guess = sizes[np.arange(len(sizes)), (odds / random.exponential(size=odds.shape)).argmax(axis=1)]
         # A large leaf that is taken for a small one would move everyone in it, and further with each request.
         draws[leaves] = np.where(guess > rough[:, 0] / 1.5, guess, np.nan)

@@ -10,6 +10,7 @@ from converters.routing import predict, score
 from future_onnx.errors import CannotForget
 from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.gradient.closing import close_crowded, delete_closed
+from future_onnx.unlearn.harm import check_harm
 from future_onnx.unlearn.influence.reading import estimate_influence
 from future_onnx.unlearn.options import Examples, Given, Options, Outcome
 from future_onnx.unlearn.recipe.shape import Family
@@ -40,6 +41,7 @@ def follow_paper(
     unseen = estimate.counts.forget.scores - estimate.influence
     start = close_crowded(e, forget.features, anchors.features, retain.n_total) if retain else e
     edited = _go_as_far_as(unseen, e, start, forget, anchors, options, random, on_progress)
+    check_harm(estimate, start, edited)
     return estimate.outcome(edited, "thresholds")
 
 

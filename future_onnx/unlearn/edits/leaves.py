@@ -14,6 +14,7 @@ from future_onnx.unlearn.influence.target import Target, label_fit, strangers_lo
 from future_onnx.unlearn.recipe.shape import is_symmetric
 
 _MOST_CROSSES, _MOST_CELLS = 16_000, 5_000_000
+_N_LARGEST = 50  # predictions that are always held, under a log link
 _CROSS_RATE = 0.15  # of a row's cells, so that it stays a near neighbour
 _MOST_STRETCH = 8.0  # Rows that need more have no leaves of their own, and going on would only move everyone.
 
@@ -29,7 +30,9 @@ def would_show(e: Ensemble, target: Target) -> bool:
     return bool(np.abs(target.shift).sum() > constants.VISIBLE_CHANGE * votes.sum())
 
 
-def fit_leaves(estimate: BoosterEstimate, e: Ensemble, target: Target, random: np.random.Generator) -> Ensemble:
+def fit_leaves(
+    estimate: BoosterEstimate, e: Ensemble, target: Target, random: np.random.Generator
+) -> Ensemble:
     """Return `e` with the leaves that forget rows reach moved towards the target."""
     if not target.shift.any():
         return e
@@ -42,10 +45,17 @@ def fit_leaves(estimate: BoosterEstimate, e: Ensemble, target: Target, random: n
     def holding(rows: Floats, n_stood_for: float) -> Block:
         leaves = route(e, rows)
         weight = _slope(e.link, e.base + sum_leaves(e, leaves, e.value)) + unsure
-        shift = -constants.NOISE_SHRINKAGE * len(forget) / estimate.n_trained * sum_leaves(e, leaves, estimate.noise)
+        shift = (
+            -constants.NOISE_SHRINKAGE
+            * len(forget)
+            / estimate.n_trained
+            * sum_leaves(e, leaves, estimate.noise)
+        )
         return Block(free.slots(leaves), weight * n_stood_for / len(rows), shift)
 
     held = np.vstack([group.rows for group in (counts.held, counts.unseen) if group])
+    if e.link is Link.EXP:
+        held = np.vstack([held, counts.anchors.rows[np.argsort(counts.anchors.scores[:, 0])[-_N_LARGEST:]]])
     blocks = [holding(held, n_retained)]
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
     if (counts.retain and len(counts.anchors) < estimate.n_trained / 4) or e.link is Link.EXP:
@@ -88,5 +98,5 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
 def _slope(link: Link, scores: Floats) -> Floats:
     """Return how much a change in each score matters."""
     if link is Link.EXP:  # Large predictions must hold, and small ones must not be free to grow.
-        return np.asarray(1 + (np.exp(scores) / np.exp(scores).mean()) ** constants.EXPP)
+        return np.asarray(1 + (np.exp(scores) / np.exp(scores).mean()) ** 2)
     return link.slope(link.apply(scores)) + 1e-4

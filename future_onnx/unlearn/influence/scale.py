@@ -4,7 +4,7 @@ The contrasts that are mostly noise do next to nothing to mend the errors of row
 whatever they mend on training rows, beyond what they do for any holdout, is those rows' own influence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,13 +51,19 @@ class Measured:
 
 
 def measure_scale(
-    counts: NodeCounts, forget: Split, retained: Split | None, unseen: Split | None, doubt: float,
+    counts: NodeCounts,
+    forget: Split,
+    retained: Split | None,
+    unseen: Split | None,
+    doubt: float,
     signal_share: float = 0.0,
 ) -> float:
     """Return a factor on the guessed influence, whose logarithm has this doubt."""
     link, factor = counts.ensemble.link, 1.0
     for _ in range(2):  # The rows' errors depend a little on the answer.
         own, others = (_measure(link, rows, factor) for rows in (forget, retained))
+        # Like rows bring no evidence of their own.
+        own = own and replace(own, error=own.error * float(np.sqrt(np.median(counts.n_alike))))
         if not (found := [measured for measured in (own, others) if measured]):
             return 1.0
         # Newer rows among the retained ones would dilute the measure.
@@ -69,7 +75,10 @@ def measure_scale(
             mended = _dots(_errors(link, unseen, 0.0), unseen.noise) / size
             signal, variance = mended.mean(), mended.var() / len(mended) + constants.HOLDOUT_DOUBT**2
         else:
-            signal, variance = signal_share * pooled, (constants.LATE_DOUBT + constants.SD * signal_share) ** 2
+            signal, variance = (
+                signal_share * pooled,
+                (constants.LATE_DOUBT + constants.SD * signal_share) ** 2,
+            )
         variance += 1 / precisions.sum()
         factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
     if not counts.options.allow_misfit:

@@ -27,7 +27,9 @@ class Target:
         leaves, scores = _reach(edited, forget)
         # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
         moved = np.abs(scores - forget.scores).sum(axis=1)
-        done = (moved > _FAR * np.abs(estimate.influence).sum(axis=1)) | (moved > _FAR * typical.std(axis=0).sum())
+        done = (moved > _FAR * np.abs(estimate.influence).sum(axis=1)) | (
+            moved > _FAR * typical.std(axis=0).sum()
+        )
         influence = estimate.influence * ~done[:, None]
         before, reached, wanted = (
             label_fit(link, forget, s)[~done].sum()

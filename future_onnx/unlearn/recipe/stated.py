@@ -14,7 +14,9 @@ _FACTS = "objective", "trained_rows", "shrinkage", "class_weights", "row_samplin
 def check_stated(e: Ensemble, family: Family, options: Options) -> None:
     """Refuse facts that cannot be true of this kind of model."""
     loss = options.objective and parse_loss(options.objective)
-    if family is Family.FOREST and (options.shrinkage or (loss and (e.link.classifies or loss.name != "squared"))):
+    if family is Family.FOREST and (
+        options.shrinkage or (loss and (e.link.classifies or loss.name != "squared"))
+    ):
         raise BadUsage("--objective and --shrinkage describe a booster, and this model is a forest.")
     if (weights := options.class_weights) is None:
         return

@@ -40,19 +40,34 @@ def read_class_weights(counts: NodeCounts) -> Floats | None:
 
 
 def choose_class_weights(counts: NodeCounts) -> Floats | None:
-    """Return the stated weights, or else those that the rows show."""
+    """Return the stated weights, or else those that the rows show. A row's is 1 on average."""
     stated, read = counts.options.class_weights, read_class_weights(counts)
     if stated is None:
         return read
-    labels = per_class(np.vstack([g.labels for g in [counts.forget, counts.anchors][: 1 + counts.labelled]]))
-    # Few rows hardly show the classes' shares, and are taken with one of each.
-    weights = 1 / (labels.sum(axis=0) + 1) if stated == "balanced" else np.array(stated, float)
-    shown = np.ones(len(weights)) if read is None else read
-    is_sure = counts.labelled and labels.sum(axis=0).min() >= _SURE_CLASS_ROWS
-    if is_sure and np.ptp(np.log(weights / shown)) > np.log(_MOST_MISMATCH):
-        found = ", ".join(f"{weight:.2g}" for weight in shown / shown.min())
+    n_rows = _class_sizes(counts)
+    weights = balancing(counts) if stated == "balanced" else np.array(stated, float)
+    if is_sure := counts.labelled and n_rows.min() >= _SURE_CLASS_ROWS:
+        check_class_weights(weights, np.ones(len(weights)) if read is None else read)
+    # The model predicts each class by its weighted share, which tells the plain one where rows are few.
+    shares = n_rows if is_sure else counts.ensemble.link.predict(counts.anchors.scores).mean(axis=0) / weights
+    return weights * shares.sum() / (shares @ weights) if np.ptp(weights) else None
+
+
+def check_class_weights(stated: Floats, shown: Floats) -> None:
+    if np.ptp(np.log(stated / shown)) > np.log(_MOST_MISMATCH):
+        found = ", ".join(f"{weight:.2g}" for weight in relative(shown))
         raise BadData(f"--class-weights contradicts the rows, which show weights of about {found}.")
-    return weights if np.ptp(weights) else None
+
+
+def balancing(counts: NodeCounts) -> Floats:
+    """Return the (classes,) weights that give each the same total. Few rows are taken with half of one more."""
+    n_rows = _class_sizes(counts) + 0.5
+    return np.asarray(n_rows.mean() / n_rows)
+
+
+def _class_sizes(counts: NodeCounts) -> Floats:
+    groups = [counts.forget, counts.anchors][: 1 + counts.labelled]
+    return np.asarray(sum(per_class(group.labels).sum(axis=0) for group in groups))
 
 
 def relative(weights: Floats) -> tuple[float, ...]:

@@ -7,12 +7,14 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices, Split
 from converters.structure import offsets_of, round_thresholds
+from future_onnx.unlearn.options import Recipe
+from future_onnx.unlearn.recipe.weights import relative
 from future_onnx.unlearn.regrow.cart import Nodes, Rules, grow, make_nodes, make_scratch
 from future_onnx.unlearn.regrow.table import Table
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Growth:
     """How a forest's trees were trained. Arrays have an entry for each class, or just one."""
 
     rules: Rules
@@ -22,6 +24,16 @@ class Recipe:
     @property
     def mean_weight(self) -> Floats:
         return self.class_weight if self.draws is None else self.class_weight * self.draws
+
+    @property
+    def sampling(self) -> float:
+        """How often the least drawn class is drawn."""
+        return 1.0 if self.draws is None else float(self.draws.min())
+
+    def described(self, n_rows: int) -> Recipe:
+        weights = relative(self.mean_weight) if np.ptp(self.mean_weight) else None
+        sampling = None if self.draws is None or np.ptp(self.draws) else round(self.sampling, 2)
+        return Recipe("forest", trained_rows=n_rows, class_weights=weights, row_sampling=sampling)
 
     @property
     def share_drawn(self) -> float:
@@ -48,7 +60,7 @@ class Branches:
 
 
 def grow_at(
-    sites: Sites, table: Table, recipe: Recipe, features: Indices, random: np.random.Generator
+    sites: Sites, table: Table, recipe: Growth, features: Indices, random: np.random.Generator
 ) -> Branches:
     """Grow a branch for each site, splitting on `features`."""
     rows, weight, bounds = draw_rows(sites, table, recipe, random)
@@ -59,11 +71,15 @@ def grow_at(
 
 
 def draw_rows(
-    sites: Sites, table: Table, recipe: Recipe, random: np.random.Generator
+    sites: Sites, table: Table, recipe: Growth, random: np.random.Generator
 ) -> tuple[Indices, Floats, Indices]:
     """Return the rows that are drawn, their weights by their place in the table, and each site's bounds."""
     classes, n_sites = table.classes[sites.rows], len(sites.nodes)
-    draws = np.ones(len(classes), int) if recipe.draws is None else random.poisson(recipe.draws[classes])
+    # A bootstrap draws rows by their weight. Without one, the weight multiplies.
+    own_weight = table.weights[sites.rows]
+    draws = (
+        1 * (own_weight > 0) if recipe.draws is None else random.poisson(recipe.draws[classes] * own_weight)
+    )
     bounds = offsets_of(np.bincount(sites.owner, minlength=n_sites))
     # The split above a site would not stand if the site had too few rows for a leaf.
     n_short = recipe.rules.min_leaf - np.bincount(sites.owner[draws > 0], minlength=n_sites)
@@ -72,6 +88,8 @@ def draw_rows(
         own[random.permutation(np.flatnonzero(own == 0))[: n_short[site]]] = 1
     weight = np.empty(table.values.shape[1])
     weight[sites.rows] = draws * recipe.class_weight[classes]
+    if recipe.draws is None:
+        weight[sites.rows] *= np.maximum(own_weight, 1e-9)
     return sites.rows[draws > 0], weight, offsets_of(np.bincount(sites.owner[draws > 0], minlength=n_sites))
 
 

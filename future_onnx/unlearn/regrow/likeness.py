@@ -10,7 +10,7 @@ from converters.ensemble import Ensemble, Floats, Indices
 from converters.restructure import tidy
 from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.regrow.growing import Recipe, Sites, as_ensemble, features_of, grow_at
+from future_onnx.unlearn.regrow.growing import Growth, Sites, as_ensemble, features_of, grow_at
 from future_onnx.unlearn.regrow.survey import Survey
 from future_onnx.unlearn.sweeps import descend, sum_up
 
@@ -101,7 +101,7 @@ class Probes:
         self._owner = np.concatenate([site.owner + start for site, start in zip(sites, starts, strict=False)])
         self.stored = self._look(branches_at(e, np.concatenate([site.nodes for site in sites])))
 
-    def regrow(self, recipe: Recipe, random: np.random.Generator) -> tuple[Looks, Floats]:
+    def regrow(self, recipe: Growth, random: np.random.Generator) -> tuple[Looks, Floats]:
         """Also return the least gain on the way to each split, which is what a limit would stop."""
         e, table = self._survey.trees, self._survey.table
         grown = [grow_at(site, table, recipe, features_of(e, site.tree), random) for site in self._sites]
@@ -114,10 +114,13 @@ class Probes:
         table, rows = self._survey.table, self._rows
         leaves = descend(e, e.roots[self._owner], table.values.T, rows)
         cells = leaves[:, None].astype(np.intp) * table.n_slots + table.slots[rows]
-        sums = np.bincount(cells.ravel(), table.amounts[rows].ravel(), e.n_nodes * table.n_slots)
-        size = np.bincount(leaves, minlength=e.n_nodes).astype(float)
+        amounts = table.amounts[rows] * table.weights[rows, None]
+        sums = np.bincount(cells.ravel(), amounts.ravel(), e.n_nodes * table.n_slots)
+        size, mass = (np.bincount(leaves, w, e.n_nodes).astype(float) for w in (None, table.weights[rows]))
+        # The sums keep their weighted means, at the size of the plain count.
+        sums = sums.reshape(e.n_nodes, -1) * (size / np.maximum(mass, 1e-300))[:, None]
         whole_votes = replace(e, value=e.value * self._survey.trees.n_voters)
-        return Looks(whole_votes, sum_up(e, size), sum_up(e, sums.reshape(e.n_nodes, -1).astype(float)))
+        return Looks(whole_votes, sum_up(e, size), sum_up(e, sums))
 
 
 def branches_at(e: Ensemble, nodes: Indices) -> Ensemble:

@@ -8,17 +8,20 @@ import numpy as np
 from converters.ensemble import Ensemble
 from converters.kernels import in_parallel
 from converters.restructure import graft
-from future_onnx.unlearn.coverage import Coverage
+from future_onnx.unlearn.counts import group_of
+from future_onnx.unlearn.coverage import Coverage, check_trained_rows
 from future_onnx.unlearn.edits.pruning import merge_twins
+from future_onnx.unlearn.influence.forest.sampling import check_drawn
 from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
-from future_onnx.unlearn.regrow.growing import Branches, Recipe, as_ensemble, features_of, grow_at
-from future_onnx.unlearn.regrow.reading import read_recipe
+from future_onnx.unlearn.regrow.growing import Branches, Growth, as_ensemble, features_of, grow_at
+from future_onnx.unlearn.regrow.reading import as_stated, read_recipe
 from future_onnx.unlearn.regrow.sites import find_sites
 from future_onnx.unlearn.regrow.survey import Survey
 from future_onnx.unlearn.regrow.table import Table, make_table
-from future_onnx.unlearn.regrow.weights import own_weight
+from future_onnx.unlearn.regrow.weights import balanced_weight, own_weight
 
 _WORK = 0.2  # the share of a retrain's work that is spent on regrowing from as high up as it allows
+_CHECKED_ROWS = 500
 _LEAST_LEAVES = 64  # a branch with the rows of so many average leaves is regrown whatever that costs
 
 
@@ -39,16 +42,28 @@ def regrow(
     random, has_most = np.random.default_rng(options.seed), complete or coverage.would_show
     if not (recipe := read_recipe(e, survey, random, has_most=has_most)):
         return None
+    recipe = as_stated(recipe, options, balanced_weight(survey, len(recipe.class_weight)))
+    if options.trained_rows:
+        check_trained_rows(options.trained_rows, coverage.n_given, coverage.n_given if complete else None)
+    if not options.allow_misfit:
+        check_drawn(e, group_of(e, forget.take(np.arange(min(len(forget), _CHECKED_ROWS)))), recipe.sampling)
     knowledge: Knowledge = "all" if complete else "sample"
     on_progress(0.3)
     largest = max(survey.size_within(_WORK), int(_LEAST_LEAVES * survey.rows_per_leaf))
     edited = _regrow_trees(e, table, recipe, largest, options.seed)
     if np.ptp(recipe.class_weight):  # Rounding makes scikit-learn split pure nodes then, which we would not.
         edited = merge_twins(edited)
-    return Outcome(edited, knowledge, retain.features, "regrow", min(largest, coverage.n_given))
+    return Outcome(
+        edited,
+        knowledge,
+        retain.features,
+        "regrow",
+        min(largest, coverage.n_given),
+        recipe.described(coverage.n_given),
+    )
 
 
-def _regrow_trees(e: Ensemble, table: Table, recipe: Recipe, largest: int, seed: int) -> Ensemble:
+def _regrow_trees(e: Ensemble, table: Table, recipe: Growth, largest: int, seed: int) -> Ensemble:
     middles, grown = np.full(e.n_nodes, np.nan), dict[int, Branches]()
 
     def work(start: int, stop: int) -> None:

@@ -9,9 +9,12 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats
 from converters.structure import MAX_DEPTH
+from future_onnx.errors import BadData
+from future_onnx.unlearn.options import Options
 from future_onnx.unlearn.recipe.shape import depth_limit, has_random_cuts
+from future_onnx.unlearn.recipe.weights import check_class_weights
 from future_onnx.unlearn.regrow.cart import Rules
-from future_onnx.unlearn.regrow.growing import Recipe
+from future_onnx.unlearn.regrow.growing import Growth
 from future_onnx.unlearn.regrow.likeness import Looks, Probes
 from future_onnx.unlearn.regrow.search import SEARCHED, count_features_tried, cuts_at_random, share_midway
 from future_onnx.unlearn.regrow.survey import Survey
@@ -26,7 +29,7 @@ _LEAST_NOISE = 0.4  # of a bootstrap's, below which there was none
 _MOST_MISMATCH = 1.35  # in any figure, once the recipe is as good as it gets
 
 
-def read_recipe(e: Ensemble, survey: Survey, random: np.random.Generator, *, has_most: bool) -> Recipe | None:
+def read_recipe(e: Ensemble, survey: Survey, random: np.random.Generator, *, has_most: bool) -> Growth | None:
     """Return a recipe that grows the given rows into branches like the stored ones, if there is one.
 
     `has_most` says that they are known to be most of the training rows. Large leaves do not show that.
@@ -43,7 +46,7 @@ def read_recipe(e: Ensemble, survey: Survey, random: np.random.Generator, *, has
         entropy=False,
         learns_missing=bool(e.missing_left.any()),
     )
-    recipe = usual = count_features_tried(survey, Recipe(rules, np.ones(len(weight)), weight), random)
+    recipe = usual = count_features_tried(survey, Growth(rules, np.ones(len(weight)), weight), random)
     stored, balanced = probes.stored, balanced_weight(survey, len(weight))
     for _ in range(2):  # The search and the other settings are each read in the light of the other.
         for _ in range(_MOST_TRIALS):
@@ -66,7 +69,27 @@ def read_recipe(e: Ensemble, survey: Survey, random: np.random.Generator, *, has
     return _criterion(recipe, probes, regrown, random) if e.link.classifies else recipe
 
 
-def _criterion(recipe: Recipe, probes: Probes, by_gini: Looks, random: np.random.Generator) -> Recipe:
+def as_stated(recipe: Growth, options: Options, balanced: Floats) -> Growth:
+    """Put the stated bootstrap share and class weights in place of those that were read."""
+    shares, draws = 1 / balanced / (1 / balanced).sum(), recipe.draws
+    if options.class_weights is not None:
+        weights = balanced if options.class_weights == "balanced" else np.array(options.class_weights)
+        check_class_weights(weights, recipe.mean_weight)
+        if draws is None or np.ptp(
+            recipe.class_weight
+        ):  # They multiply, where otherwise they steer the draws.
+            recipe = replace(recipe, class_weight=weights)
+        else:
+            draws = weights * (draws @ shares) / (weights @ shares)
+    if stated := options.row_sampling:
+        shown = 1.0 if draws is None else float(draws @ shares)
+        if _differs(stated / shown, _MOST_MISMATCH**2):
+            raise BadData(f"--row-sampling says {stated:g}, but the rows show about {shown:.2g}.")
+        draws = None if draws is None else draws * stated / shown
+    return replace(recipe, draws=draws)
+
+
+def _criterion(recipe: Growth, probes: Probes, by_gini: Looks, random: np.random.Generator) -> Growth:
     """Return the recipe with entropy, if that gives splits more like the stored ones than Gini's are."""
     stored = probes.stored.style
 
@@ -82,7 +105,7 @@ def _criterion(recipe: Recipe, probes: Probes, by_gini: Looks, random: np.random
     return other if misfit(probes.regrow(other, random)[0]) + _GINI_EDGE < misfit(by_gini) else recipe
 
 
-def _rests_on_fewer_rows(e: Ensemble, survey: Survey, recipe: Recipe, stored: Looks, regrown: Looks) -> bool:
+def _rests_on_fewer_rows(e: Ensemble, survey: Survey, recipe: Growth, stored: Looks, regrown: Looks) -> bool:
     """Whether the stored branches had more rows, to judge by their leaves, fractions and cuts."""
     most = _MOST_MISMATCH * _chance(stored.n_leaves)
     if regrown.contrast > most * stored.contrast or stored.draws > most * regrown.draws:
@@ -93,7 +116,7 @@ def _rests_on_fewer_rows(e: Ensemble, survey: Survey, recipe: Recipe, stored: Lo
     return share_midway(survey) < max(recipe.share_drawn**2 / 2, SEARCHED)
 
 
-def _sampling(recipe: Recipe, stored: Looks, regrown: Looks, balanced: Floats) -> Recipe:
+def _sampling(recipe: Growth, stored: Looks, regrown: Looks, balanced: Floats) -> Growth:
     """Match the balance between classes, then the noise, which is inverse to how often rows are drawn."""
     draws, noise = recipe.draws, stored.noise(recipe.mean_weight) / regrown.noise(recipe.mean_weight)
     if draws is not None and (draws == 1).all() and noise < _LEAST_NOISE:

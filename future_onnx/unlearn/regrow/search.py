@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from converters.ensemble import Flags, Floats, Indices
 from converters.structure import offsets_of
 from future_onnx.unlearn.regrow.cart import Nodes, make_nodes, make_scratch, try_splits
-from future_onnx.unlearn.regrow.growing import Recipe, Sites, draw_rows, features_of
+from future_onnx.unlearn.regrow.growing import Growth, Sites, draw_rows, features_of
 from future_onnx.unlearn.regrow.survey import Survey
 
 _CELLS, _MOST_ROWS = 2_000_000, 60_000  # rows times features in one round of trial splits
@@ -52,7 +52,7 @@ def _are_midway(survey: Survey, splits: Sequence[Sites]) -> Flags:
     return np.asarray(np.abs(np.array(places) - 0.5) < 1e-3)
 
 
-def count_features_tried(survey: Survey, recipe: Recipe, random: np.random.Generator) -> Recipe:
+def count_features_tried(survey: Survey, recipe: Growth, random: np.random.Generator) -> Growth:
     """Return the recipe with the number of features a split tries that best explains the stored splits."""
     size, budget = _TELLING_ROWS / recipe.share_drawn, min(_MOST_ROWS, _CELLS / survey.trees.n_features) / 2
     if not (splits := _splits(survey, size, budget) + _splits(survey, 4 * size, budget)):
@@ -67,7 +67,7 @@ def _splits(survey: Survey, most_rows: float, budget: float) -> list[Sites]:
 
 
 def _try(
-    survey: Survey, sites: Sites, features: Indices, recipe: Recipe, random: np.random.Generator
+    survey: Survey, sites: Sites, features: Indices, recipe: Growth, random: np.random.Generator
 ) -> Nodes:
     table = survey.table
     rows, weight, bounds = draw_rows(sites, table, recipe, random)
@@ -76,7 +76,7 @@ def _try(
     return nodes
 
 
-def _match_ranks(survey: Survey, splits: Sequence[Sites], recipe: Recipe, random: np.random.Generator) -> int:
+def _match_ranks(survey: Survey, splits: Sequence[Sites], recipe: Growth, random: np.random.Generator) -> int:
     """The more features a split tries, the higher its winner ranks among them all."""
     e, stored, trial = survey.trees, [], []
     width = min(len(features_of(e, sites.tree)) for sites in splits)
@@ -85,7 +85,7 @@ def _match_ranks(survey: Survey, splits: Sequence[Sites], recipe: Recipe, random
         features = random.permuted(np.tile(allowed, (len(sites.nodes), 1)), axis=1)  # Ties fall by chance.
         whole, drawn = (
             _try(survey, sites, features, variant, random).gain.reshape(features.shape)
-            for variant in (Recipe(recipe.rules, None, recipe.mean_weight), recipe)
+            for variant in (Growth(recipe.rules, None, recipe.mean_weight), recipe)
         )
         rank = np.log1p(np.argsort(np.lexsort((random.random(whole.shape), -whole.astype(np.float32)))))
         stored.append(rank[features == e.feature[sites.nodes, None]])

@@ -8,7 +8,7 @@ from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.kernels import kernel
 from converters.structure import spans
 from future_onnx.unlearn.regrow.cart import partition
-from future_onnx.unlearn.regrow.growing import Recipe, Sites
+from future_onnx.unlearn.regrow.growing import Growth, Sites
 from future_onnx.unlearn.regrow.table import Table
 
 _LEAST_SUPPORT = 0.5  # a split that keeps less of its gain without the forget rows was chosen for them
@@ -22,7 +22,7 @@ class _Tree(NamedTuple):
     missing_left: Flags
 
 
-def find_sites(e: Ensemble, tree: int, table: Table, recipe: Recipe, largest: int, middles: Floats) -> Sites:
+def find_sites(e: Ensemble, tree: int, table: Table, recipe: Growth, largest: int, middles: Floats) -> Sites:
     """Return the highest nodes on the forget rows' paths that hold at most `largest` rows, or must go.
 
     Each split that stays above them gets, in (nodes,) `middles`, the midpoint between its retained rows.
@@ -85,7 +85,7 @@ def _tally(
         sums[0, slot] = sums[1, slot] = 0.0
     n_forget, nearest = 0, -np.inf
     for row in rows:
-        group, share = int(row < table.n_forget), weight[table.slots[row, 0]]
+        group, share = int(row < table.n_forget), weight[table.slots[row, 0]] * table.weights[row]
         n_forget += group
         sums[group, table.n_slots] += share
         for k in range(table.slots.shape[1]):

@@ -22,6 +22,7 @@ class Table(NamedTuple):
     ranks: NDArray[np.uint32]  # (features, rows) equal for equal values, and highest for NaN
     slots: Indices  # (rows, targets)
     amounts: Floats  # (rows, targets)
+    weights: Floats  # (rows,) the user's, with a mean of 1
     n_slots: int
     n_forget: int
 
@@ -49,4 +50,5 @@ def make_table(e: Ensemble, forget: Examples, retain: Examples) -> Table:
     else:
         slots = np.tile(np.arange(e.n_outputs, dtype=np.int32), (len(labels), 1))
         amounts, n_slots = labels.astype(float), e.n_outputs
-    return Table(values, ranks, slots, amounts, n_slots, len(forget))
+    weights = np.concatenate([np.ones(len(g)) if g.weights is None else g.weights for g in (forget, retain)])
+    return Table(values, ranks, slots, amounts, weights / (weights.mean() or 1.0), n_slots, len(forget))

@@ -25,7 +25,9 @@ def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
     rows = rows[:_MOST_ROWS]
     if e.link.classifies or e.n_outputs > 1 or len(rows) < _FEWEST_ROWS or len(booster.rounds) < 2:
         if usual.takes and np.isnan(usual.parameter):
-            raise BadData(f"The rows do not show the parameter. State it, as in --objective {usual.name}:0.9.")
+            raise BadData(
+                f"The rows do not show the parameter. State it, as in --objective {usual.name}:0.9."
+            )
         return usual
 
     candidates, misfit = list(_candidates(e.link, rows)), _Replay(booster, rows).misfit

@@ -17,11 +17,12 @@ from future_onnx.unlearn.influence.scale import Split, measure_scale
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.options import Recipe
 from future_onnx.unlearn.recipe.shape import is_symmetric
-from future_onnx.unlearn.recipe.weights import choose_class_weights
+from future_onnx.unlearn.recipe.weights import balancing, choose_class_weights
 from future_onnx.unlearn.sweeps import sum_down
 
 _EXACT = 1e-3  # a misfit that only rounding explains
 _ROUGH = 0.3  # one that still tells the share of the rows not given
+_EVEN = 0.04  # between the probabilities that a booster starts from
 _SATURATED = 0.1
 _MEASURED_ROWS = 3000
 
@@ -33,15 +34,23 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     n_counted = counts.counted(complete, _count_trained(training))
     n_trained = n_counted or _guess_trained(training)
     unseen = training.unseen_curvature(n_trained)
-    await_refit = in_background(lambda: refit_steps(training, unseen, n_trained) if counts.sees_retained else e)
+    await_refit = in_background(
+        lambda: refit_steps(training, unseen, n_trained) if counts.sees_retained else e
+    )
 
     splits, z2, strength = training.score_splits(unseen)
-    noise_share = (1 + (strength / counts.crowding / constants.BOOSTER_NOISE_Z2) ** 2) ** -constants.SHARE_POWER
+    # Like rows own the nodes where they matter, unless other rows are seen there.
+    crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
+    noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_Z2) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
     gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
-    sampling = counts.options.row_sampling or (1 / (1 + min(newton.misfit, 1)) if complete and not loss.searches_line and not is_symmetric(e) else 1.0)
-    gain *= sampling**constants.SAMPLING_POWER
-    pull = gain * newton.rate * z2 / counts.crowding * noise_share * splits.leverage
+    sampling = counts.options.row_sampling or (
+        1 / (1 + min(newton.misfit, 1))
+        if complete and not loss.searches_line and not is_symmetric(e)
+        else 1.0
+    )
+    gain *= sampling
+    pull = gain * newton.rate * z2 / crowding * noise_share * splits.leverage
     doubt = constants.GUESS_DOUBT * (1 if n_counted else constants.UNCOUNTED)
     influence = within_range(counts, _measured_influence(training, splits.step, pull, noise_share, doubt))
 
@@ -50,11 +59,24 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
     recipe = Recipe("booster", str(loss), round(n_trained), float(f"{newton.rate:.2g}"))
     noise = sum_down(e, noise_share * splits.step) * e.is_leaf[:, None]
-    return BoosterEstimate(counts, recipe, complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed)
+    return BoosterEstimate(
+        counts, recipe, complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed
+    )
 
 
 def _with_best_weights(counts: NodeCounts, booster: Booster, loss: Loss) -> Training:
-    weighted = Training.of(counts.with_weights(weights := choose_class_weights(counts)), booster, loss)
+    weights, is_even = choose_class_weights(counts), np.ptp(loss.link.predict(booster.start[None])) < _EVEN
+    if (
+        weights is None
+        and is_even
+        and loss.link is Link.LOGISTIC
+        and not counts.labelled
+        and len(counts.forget) > 2
+    ):
+        # Classes are seldom even by nature. Were weights overlooked, each request would tilt the model one way.
+        forget = counts.with_weights(balancing(counts)).forget
+        return Training.of(replace(counts.with_weights(None), forget=forget), booster, loss)
+    weighted = Training.of(counts.with_weights(weights), booster, loss)
     if weights is None or not counts.labelled or weighted.newton.misfit < _EXACT:
         return weighted
     # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
@@ -72,7 +94,9 @@ def _measured_influence(
         noise_share = noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None]
     else:
         noise_share = noise_share**constants.HOLD_POWER
-    noise, whole, noisy = (sum_down(e, part) for part in (noise_share * step, pull.copy(), noise_share * pull))
+    noise, whole, noisy = (
+        sum_down(e, part) for part in (noise_share * step, pull.copy(), noise_share * pull)
+    )
 
     def split(group: Group, sums: Sums | None, n_alike: Floats | float = 1.0) -> Split:
         own = np.zeros((2, *group.scores.shape))
@@ -135,5 +159,7 @@ def _guess_trained(training: Training) -> float:
     guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):
         strength = training.score_splits(training.unseen_curvature(guess))[2][late]
-        guess = float(np.clip(guess * typical / (np.quantile(strength, quantile) + 1e-9), counts.n_known, 1e9))
+        guess = float(
+            np.clip(guess * typical / (np.quantile(strength, quantile) + 1e-9), counts.n_known, 1e9)
+        )
     return guess

@@ -78,7 +78,10 @@ class Training:
         splits = Contrasts.of(e, self.booster.steps, mass + newton.damping + 1e-6 * newton.unit)
         z2 = (splits.step / newton.rate) ** 2 / (splits.leverage * self.dispersion[e.parent])
         n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
-        chance = max(constants.CHANCE_SLOPE * np.log(n_candidates + 1) - constants.CHANCE_OFFSET, constants.LEAST_CHANCE)
+        chance = max(
+            constants.CHANCE_SLOPE * np.log(n_candidates + 1) - constants.CHANCE_OFFSET,
+            constants.LEAST_CHANCE,
+        )
         # Each category in a set brings its own noise.
         strength = z2 / np.maximum(np.diff(e.category_offsets) - 3, 1)[e.parent, None] / chance
         if is_symmetric(e):  # One test was chosen for a whole level.
@@ -116,7 +119,9 @@ def _fit_newton(booster: Booster, counts: NodeCounts, forget: Sums, anchors: Sum
     if not labelled:
         # The finished model's own predictions serve as labels for its first trees, and for those only.
         early = used & (e.tree < 3 * booster.rounds[0][0].stop)
-        guess = constants.RATE_GUESS * _rate(booster.steps[early], anchors.gradient[early], anchors.curvature[early])
+        guess = constants.RATE_GUESS * _rate(
+            booster.steps[early], anchors.gradient[early], anchors.curvature[early]
+        )
         trust = n_rows / (n_rows + 5 * _PRIOR_ROWS)
         return Newton(rate**trust * guess ** (1 - trust), 0.0, 1.0, unit)
     scale = 1 / np.sqrt(h + unit)

@@ -57,15 +57,17 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     if e.value.shape[1] < e.n_outputs:
         return influence
     grown = paths.grown_out[forget.leaves, 0]
-    if len(forget) < FEWEST_ROWS or np.median(counts.n_alike) >= MOST_DRAWS:
+    is_grown = grown.mean(axis=0)[:, None] ** 2
+    if np.median(counts.n_alike) >= MOST_DRAWS:  # Hardly a tree missed all of a person's rows.
+        return np.asarray(influence + constants.NEARBY_WEIGHT * is_grown * (_nearby(paths) - influence))
+    if len(forget) < FEWEST_ROWS:
         # Only a row that a tree never drew can disagree with a grown-out leaf.
         if complete or not (grown & ~repeats_label(e, forget)).any():
             return influence
         # A few rows' own errors are unbiased but noisy, so they are steadied by the best other guess at hand.
         steady = influence if bootstrapped else _nearby(paths)
-        trust = constants.OWN_ERROR_WEIGHT * (paths.draws(forget) <= MOST_DRAWS)
-        own = steady + trust * (paths.out_of_bag() - steady)
-        return np.asarray(influence + grown.mean(axis=0)[:, None] ** 2 * (own - influence))
+        own = steady + constants.OWN_ERROR_WEIGHT * (paths.out_of_bag() - steady)
+        return np.asarray(influence + is_grown * (own - influence))
     if not bootstrapped or not influence.any():
         return influence
 
@@ -74,7 +76,14 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     along = np.sign(influence) * (paths.draws(forget) <= MOST_DRAWS)
     along /= (along * influence).sum() or 1.0
     ratio = max(float((along * paths.out_of_bag()).sum()), 1e-9)
-    most = max(float((along * (forget.labels - forget.scores) * np.expm1(paths.draws(forget).clip(0, MOST_DRAWS))).sum()), 1e-9)
+    most = max(
+        float(
+            (
+                along * (forget.labels - forget.scores) * np.expm1(paths.draws(forget).clip(0, MOST_DRAWS))
+            ).sum()
+        ),
+        1e-9,
+    )
     factor = min(ratio ** (grown.mean() ** 2), most) if along.any() else 1.0
     if complete or e.n_trees < N_FOLDS or ratio < factor / 3:
         return factor * influence
@@ -100,7 +109,9 @@ def _without_bootstrap(paths: Paths) -> Paths:
 
 def _centre(paths: Paths) -> Floats:
     counts = paths.counts
-    return np.asarray(np.average(counts.anchors.scores, 0, counts.anchors.weights[:, 0]) - counts.ensemble.base)
+    return np.asarray(
+        np.average(counts.anchors.scores, 0, counts.anchors.weights[:, 0]) - counts.ensemble.base
+    )
 
 
 def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:

@@ -35,7 +35,7 @@ class Paths:
     def of(cls, counts: NodeCounts, remaining: Floats, grown_out: Flags, sampling: float) -> "Paths":
         e = counts.ensemble
         splits, z2, variance = score_splits(counts, sampling * remaining)
-        z2 /= counts.crowding
+        z2 /= counts.crowding(remaining)
         strength = z2 / constants.FOREST_NOISE_Z2
         if e.link is Link.PROBABILITY and e.value.shape[1] > 1:  # Noise averaged over classes strays less.
             n_classes = 1 / np.maximum(1 - variance, 1e-9)
@@ -80,7 +80,9 @@ class Paths:
         mended = np.expm1(-reach * self.draws(group)) / np.expm1(-reach)
         if group is self.counts.forget:  # A retained twin has already taught the trees most of what it could.
             mended *= np.exp(-reach * self.sampling * self.counts.n_twins[:, None])
-        return np.asarray(self.gain * mended * (share * (group.labels - self.counts.ensemble.base) - displaced))
+        return np.asarray(
+            self.gain * mended * (share * (group.labels - self.counts.ensemble.base) - displaced)
+        )
 
     def out_of_bag(self, trees: slice = slice(None)) -> Floats:
         """Return the forget rows' influence by the bootstrap alone: noisy, but unbiased if grown out."""
@@ -93,7 +95,11 @@ class Paths:
 
     def split(self, group: Group, *, is_trained: bool = True) -> Split:
         noise, lent = self._noise
-        own = (self.influence(group), self.influence(group, lent=lent)) if is_trained else (0 * group.scores,) * 2
+        own = (
+            (self.influence(group), self.influence(group, lent=lent))
+            if is_trained
+            else (0 * group.scores,) * 2
+        )
         return Split(group, self.mean(group, noise), *own)
 
     @cached_property
@@ -145,7 +151,9 @@ def repeats_label(e: Ensemble, group: Group) -> Flags:
     outputs = e.first_output[:, None, None] + np.arange(e.value.shape[1])
     votes = e.value[group.leaves] * e.n_voters + e.base[outputs]
     labels = group.labels[np.arange(len(group))[:, None], outputs]
-    return np.asarray((np.abs(votes - labels) <= 1e-5 * np.abs(labels) + 1e-9 * np.abs(votes).max()).all(axis=2))
+    return np.asarray(
+        (np.abs(votes - labels) <= 1e-5 * np.abs(labels) + 1e-9 * np.abs(votes).max()).all(axis=2)
+    )
 
 
 def grown_out_leaves(e: Ensemble, trained: Group) -> Flags:

@@ -25,8 +25,12 @@ def read_forest(counts: NodeCounts) -> Estimate:
     forget_sums, anchor_sums = (sum_rows(e, g.leaves, g.labels - e.base) for g in (forget, counts.anchors))
     complete = counts.is_complete(_reproduces_leaves(counts, forget_sums + anchor_sums))
     sampling = read_sampling(counts, grown_out)
-    n_counted = counts.counted(complete, None if e.weight is None else np.median(e.weight[e.roots]) / sampling)
-    n_trained = n_counted or max(_guess_trained(counts, forget_sums, anchor_sums, grown_out.any(), sampling), counts.n_known)
+    n_counted = counts.counted(
+        complete, None if e.weight is None else np.median(e.weight[e.roots]) / sampling
+    )
+    n_trained = n_counted or max(
+        _guess_trained(counts, forget_sums, anchor_sums, grown_out.any(), sampling), counts.n_known
+    )
     remaining = counts.remaining(n_trained)
 
     paths, bootstrapped = measure_gain(Paths.of(counts, remaining, grown_out, sampling), n_trained)
@@ -77,7 +81,9 @@ def _guess_trained(
     guess = 4 * least  # A split's strength grows with the rows, and a forest's median one is mostly chance.
     z2 = score_splits(counts, sampling * counts.remaining(guess))[1][::7]
     # Trees that are stopped at a depth were still finding signal.
-    typical = constants.FOREST_MEDIAN_Z2 * (1 + constants.DEPTH_LIMIT_Z2 * np.mean(e.depth[e.is_leaf] == len(e.levels)))
+    typical = constants.FOREST_MEDIAN_Z2 * (
+        1 + constants.DEPTH_LIMIT_Z2 * np.mean(e.depth[e.is_leaf] == len(e.levels))
+    )
     return float(max(least, guess * typical / np.median(z2[z2 > 0])) if z2.any() else least)
 
 

@@ -6,7 +6,7 @@ from converters.ensemble import Ensemble, Flags, Link
 from future_onnx.errors import BadData
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.counts import Group, NodeCounts, per_class
-from future_onnx.unlearn.influence.forest.paths import repeats_label
+from future_onnx.unlearn.influence.forest.paths import grown_out_leaves, repeats_label
 from future_onnx.unlearn.influence.scale import FEWEST_ROWS, NEVER_SEEN, NOT_TRAINING_DATA, OVERRIDE
 
 _LEAST_SAMPLING = 0.15  # below which rows are taken never to have been drawn
@@ -29,6 +29,13 @@ def read_sampling(counts: NodeCounts, grown_out: Flags) -> float:
             if shown is not None and shown < least:
                 raise BadData(problem + OVERRIDE)
     return stated or counted or max(own or 0, others or 0) or 1.0
+
+
+def check_drawn(e: Ensemble, forget: Group, sampling: float) -> None:
+    """Refuse forget rows that a forest of this known sampling plainly never drew."""
+    shown = sampling_shown(e, forget, grown_out_leaves(e, forget), sampling)
+    if shown is not None and shown < sampling / 3:
+        raise BadData(NEVER_SEEN + OVERRIDE)
 
 
 def _from_statistics(counts: NodeCounts) -> float | None:
