@@ -9,6 +9,8 @@ from benchmarks.workspace import Workspace
 
 BENCHMARKS = {
     "quality": "forgetting on the paper's grid, against retraining and the libraries' own refits",
+    "grid": "the default method on many recipes, at each level of data",
+    "constants": "fit the method's constants on half of that grid, and ablate each on the other",
     "ablation": "what each stage of the default method contributes",
     "leaks": "what someone who holds the edited file can read from it",
     "requests": "a year of weekly requests",
@@ -32,6 +34,9 @@ def parser() -> argparse.ArgumentParser:
     choices = top.add_subparsers(dest="benchmark", required=True)
     each = {name: choices.add_parser(name, parents=[shared], help=text) for name, text in BENCHMARKS.items()}
     each["quality"].add_argument("--plot", type=Path, metavar="PNG", help="draw the grid here")
+    each["grid"].add_argument("--half", choices=("evaluation", "tuning"), default="evaluation")
+    each["constants"].add_argument("--names", nargs="+", default=[], help="only these constants")
+    each["constants"].add_argument("--rounds", type=int, default=1, help="of fitting; 0 only ablates")
     each["speed"].add_argument("--parts", nargs="+", choices=SPEED_PARTS, default=SPEED_PARTS)
     return top
 
@@ -39,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(parser().parse_args(arguments))
     benchmark = import_module(f"benchmarks.{options.pop('benchmark')}")
-    own = {name: options.pop(name) for name in ("plot", "parts") if name in options}
+    own = {name: options.pop(name) for name in ("plot", "parts", "half", "names", "rounds") if name in options}
     benchmark.run(Workspace(**options | {"cache": options["cache"].resolve()}), **own)
 
 

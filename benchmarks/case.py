@@ -45,6 +45,10 @@ class Case:
     def request(self) -> str:
         return "backdoor" if self.backdoor else f"{self.fraction:.0%}"
 
+    @property
+    def is_forest(self) -> bool:
+        return RECIPES[self.recipe][0] in ("forest", "extra")
+
     @cached_property
     def parts(self) -> dict[str, pl.DataFrame]:
         space = self.workspace

@@ -32,7 +32,7 @@ def unlearn(
     """
     given = Given(forget, retain or None, unseen or None)
     _check_usage(ensemble, given, options)
-    family = _read_family(ensemble, given)
+    family = family_of(ensemble, given)
     check_stated(ensemble, family, options)
     monotone = Monotone.of(ensemble, only_plain=family is Family.FOREST)
     if len(forget):
@@ -60,7 +60,7 @@ def _check_usage(e: Ensemble, given: Given, options: Options) -> None:
         raise BadUsage("--complete is about the retained rows. Give them with --retain or --data.")
 
 
-def _read_family(e: Ensemble, given: Given) -> Family:
+def family_of(e: Ensemble, given: Given) -> Family:
     if given.retain:
         return read_family(e, given.retain.features[:: 1 + len(given.retain) // _GLANCE_ROWS])
     real = given.forget.features if len(given.forget) else np.zeros((1, e.n_features))

@@ -5,7 +5,7 @@ import pytest
 
 import converters
 from converters.routing import predict
-from future_onnx.unlearn.influence import counts
+from future_onnx.unlearn import counts
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.methods import unlearn

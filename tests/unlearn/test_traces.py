@@ -6,7 +6,7 @@ import pytest
 import converters
 from converters.routing import predict, route
 from future_onnx.unlearn.edits import traces
-from future_onnx.unlearn.influence import counts
+from future_onnx.unlearn import counts
 from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
