@@ -44,7 +44,9 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(parser().parse_args(arguments))
     benchmark = import_module(f"benchmarks.{options.pop('benchmark')}")
-    own = {name: options.pop(name) for name in ("plot", "parts", "half", "names", "rounds") if name in options}
+    own = {
+        name: options.pop(name) for name in ("plot", "parts", "half", "names", "rounds") if name in options
+    }
     benchmark.run(Workspace(**options | {"cache": options["cache"].resolve()}), **own)
 
 

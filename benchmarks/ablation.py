@@ -12,10 +12,10 @@ from benchmarks.markdown import duration, print_row, start_table
 from benchmarks.quality import warm_up
 from benchmarks.workspace import Workspace
 from converters.ensemble import Ensemble
+from future_onnx.unlearn.counts import NodeCounts, count_rows
 from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn.edits.leaves import fit_leaves
 from future_onnx.unlearn.influence.booster.reading import read_booster
-from future_onnx.unlearn.counts import NodeCounts, count_rows
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.influence.target import Target
 from future_onnx.unlearn.methods import unlearn

@@ -26,13 +26,25 @@ def run(workspace: Workspace, half: Half = "evaluation") -> None:
             results[case, name] = workspace.ours(case.folder / f"grid {name}", partial(measure, case, level))
         print_row(case, *(_cell(results[case, name], level) for name, level in LEVELS.items()))
 
-    columns = "Models", "Given", "Runs", "Met every bar", "Stopped", "Left, median size", "Left, range", "Misses"
+    columns = (
+        "Models",
+        "Given",
+        "Runs",
+        "Met every bar",
+        "Stopped",
+        "Left, median size",
+        "Left, range",
+        "Misses",
+    )
     start_table("In all", "", *columns)
     for is_forest in True, False:
         for name, level in LEVELS.items():
             runs = [results[case, name] for case in grid if case.is_forest == is_forest]
             if done := [found for found in runs if found]:
-                left, misses = np.array([found.left for found in done]), [_misses(found, level) for found in done]
+                left, misses = (
+                    np.array([found.left for found in done]),
+                    [_misses(found, level) for found in done],
+                )
                 print_row(
                     "Forests" if is_forest else "Boosters", name, len(runs), misses.count([]), len(runs) - len(done),
                     f"{np.median(abs(left)):.2f}", f"{left.min():z.2f} to {left.max():z.2f}",

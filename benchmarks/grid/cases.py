@@ -35,7 +35,15 @@ def cases(workspace: Workspace, half: Half) -> list[Case]:
     found = []
     for number, (table, recipes) in enumerate(_GRID.items()):
         for recipe in recipes.split()[(number + (half == "evaluation")) % 2 :: 2]:
-            found.append(Case(space, table, recipe, _FRACTION, suffix=_suffix(table, recipe, number + recipes.split().index(recipe) // 2)))
+            found.append(
+                Case(
+                    space,
+                    table,
+                    recipe,
+                    _FRACTION,
+                    suffix=_suffix(table, recipe, number + recipes.split().index(recipe) // 2),
+                )
+            )
     return workspace.chosen(found)
 
 

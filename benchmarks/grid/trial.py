@@ -51,4 +51,6 @@ class Trial:
             return _STOPPED
 
     def _examples(self, features: np.ndarray, labels: np.ndarray) -> Examples:
-        return Examples(self._model.features(list(features.T.astype(float))), labels.astype(float), len(labels))
+        return Examples(
+            self._model.features(list(features.T.astype(float))), labels.astype(float), len(labels)
+        )

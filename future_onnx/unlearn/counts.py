@@ -90,9 +90,7 @@ class NodeCounts:
     def held(self) -> Group:
         """The anchors that a fit holds still. More of them would only refine what is already small."""
         e = self.ensemble
-        n_held = max(
-            int(np.clip(4_000_000 // (e.n_trees * e.value.shape[1]), 2000, 8000)), 2 * len(self.forget)
-        )
+        n_held = max(4_000_000 // (e.n_trees * e.value.shape[1]), 2000, 2 * len(self.forget))
         return self.anchors[len(self.probes) : len(self.probes) + n_held]
 
     @cached_property

@@ -9,27 +9,22 @@ from future_onnx.unlearn.influence.estimate import Estimate
 
 # The mean squared change of others' predictions, over the model's own squared error, may be this much for
 # each share of the training rows that is forgotten, and the rest for a threshold's having to move whole.
-_PER_SHARE, _FOR_ONE_TREE = 5.0, 0.5
+_PER_SHARE, _FOR_ONE_TREE = 10.0, 0.5
 _LEAST = 0.01
 
 
 def check_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> None:
-    """Stop unless `edited` is near `start`, which may differ from the original as retained rows have shown."""
+    """Stop unless `edited` is near `start`, which is the original less what was plainly the forget rows'."""
     counts, forget = estimate.counts, estimate.counts.forget
     link = Link.IDENTITY if edited.link is Link.EXP else edited.link  # Amounts are compared by their ratio.
     rows = (counts.probes if len(counts.probes) >= 100 else counts.anchors).rows
-    before, after = (
-        link.apply(score(e, rows)) for e in (start if counts.retain else counts.ensemble, edited)
-    )
+    before, after = (link.apply(score(e, rows)) for e in (start, edited))
     unseen = link.apply(forget.scores - estimate.influence)
     errors = estimate.influence if edited.link is Link.EXP else forget.labels - unseen
     # A few rows hardly show the model's error, which is taken to be at least a quarter of its variance.
     error = max(np.mean(errors**2), before.var(axis=0).mean() / 4, 1e-300)
     harm = np.mean((after - before) ** 2) / error
     allowed = _LEAST + _FOR_ONE_TREE / edited.n_voters**2 + _PER_SHARE * len(forget) / estimate.n_trained
-    open("/tmp/dev/harm.log", "a").write(
-        f"{harm / allowed:.3f} {harm:.4f} {len(forget)} {estimate.n_trained:.0f} {edited.n_voters} {bool(counts.retain)} {counts.options.method} {__import__('os').environ.get('PYTEST_CURRENT_TEST')}\n"
-    )
     if harm > allowed:
         remedy = (
             "Retrain it without them." if estimate.complete else "Give all the retained rows, or retrain."

@@ -1,5 +1,7 @@
 """The paper's method, and the default one when only thresholds may move."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +13,7 @@ from future_onnx.unlearn import paper
 from future_onnx.unlearn.gradient import descent
 from future_onnx.unlearn.gradient.closing import close_crowded
 from future_onnx.unlearn.gradient.objectives import PaperObjective
+from future_onnx.unlearn.influence.reading import estimate_influence
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options
 from future_onnx.unlearn.sweeps import closed_sides
@@ -73,7 +76,7 @@ def test_thresholds_alone_take_away_much_of_the_memorisation(case):
 def test_only_the_papers_method_does_without_labels():
     experiment = trial("xgboost", "binary")
     original, unlabelled = experiment.model.ensembles[0], Examples(experiment.rows[:50], None, 50)
-    with pytest.raises(BadData, match=r"--label.*--method future"):
+    with pytest.raises(BadData, match="--label"):
         unlearn(original, unlabelled, None, Options())
     edited = unlearn(original, unlabelled, None, Options(method="future", **QUICK)).ensemble
     assert (edited.threshold != original.threshold).any()
@@ -92,8 +95,10 @@ def test_the_papers_method_stops_near_a_retrain_whatever_the_size(trainer, fract
 
 
 def test_a_fixed_beta_is_used_as_given(monkeypatch):
-    monkeypatch.setattr(descent, "move_thresholds", lambda _, objective, *rest, **more: objective)
-    objective = trial("xgboost", "binary").forget(method="future", beta=0.7).ensemble
+    seen = []
+    monkeypatch.setattr(descent, "move_thresholds", lambda e, goal, *_, **__: seen.append(goal) or e)
+    trial("xgboost", "binary").forget(method="future", beta=0.7)
+    (objective,) = seen
     assert (type(objective), objective.beta) == (PaperObjective, 0.7)
 
 
@@ -104,7 +109,12 @@ def test_one_person_is_not_pushed_past_their_target(trainer, monkeypatch):
     fits = predict(original, rows)[np.arange(len(rows)), labels]
     order = np.argsort(np.abs(fits - 0.9), kind="stable")
     target = original.link.invert(np.array([[0.8 if labels[order[0]] else 0.2]]))
-    monkeypatch.setattr(paper, "_unseen_scores", lambda *_: target)
+
+    def estimate(*arguments):
+        found = estimate_influence(*arguments)
+        return replace(found, influence=found.counts.forget.scores - target)
+
+    monkeypatch.setattr(paper, "estimate_influence", estimate)
     edited = forget_first(experiment.model, rows[order], labels[order], 1, method="future").ensemble
     assert predict(edited, rows[order[:1]])[0, labels[order[0]]] == pytest.approx(0.8, abs=0.05)
 

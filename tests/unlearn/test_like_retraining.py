@@ -8,8 +8,9 @@ from converters.routing import predict
 from future_onnx.unlearn import counts
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
+from future_onnx.unlearn.losses import LOSSES
 from future_onnx.unlearn.methods import unlearn
-from future_onnx.unlearn.options import Options
+from future_onnx.unlearn.options import Given, Options
 from tests.unlearn.trials import Trial, examples, fit, forget_first, trial
 from tests.zoo import export, make_rows
 from tests.zoo.trainers import make_estimator
@@ -110,8 +111,8 @@ def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monke
     model = fit(trainer, rows, labels, n_estimators=100, max_depth=3, learning_rate=0.2, reg_lambda=3)
     monkeypatch.setattr(counts, "_MAX_CELLS", 0)
     groups = examples(rows[:80], labels[:80]), examples(rows[80:], labels[80:])
-    counted = counts.count_rows(model.ensembles[0], *groups, Options(), np.random.default_rng(0))
-    newton = Training.of(counted, Booster(counted, None, side_by_side=False)).newton
+    counted = counts.count_rows(model.ensembles[0], Given(*groups), Options(), np.random.default_rng(0))
+    newton = Training.of(counted, Booster(counted, side_by_side=False), LOSSES["logistic"]).newton
     assert len(counted.anchors) < len(rows) / 3
     assert (newton.rate, newton.damping) == pytest.approx((0.2, 3), rel=0.01)
     assert forget_first(model, rows, labels, 80).knowledge == "all"

@@ -10,7 +10,7 @@ from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.influence.forest import bootstrap
 from future_onnx.unlearn.influence.forest.reading import read_forest
 from future_onnx.unlearn.methods import unlearn
-from future_onnx.unlearn.options import Examples, Options
+from future_onnx.unlearn.options import Examples, Given, Options
 from tests.zoo import make_rows, train
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -36,7 +36,7 @@ def test_any_request_gives_a_sound_file(seed):
     retain = Examples(rows[kept], pick(labels[kept] * 1.0, labels[kept] * 1.0, None), len(rows[kept]))
     options = pick(*[Options()] * 4, Options(edit="thresholds", steps=3))
     if task != "regression" and pick(False, False, False, True):
-        options = Options(method="future", steps=3)
+        options = Options(method="future", steps=3, beta=0.1)
 
     files = set()
     for n_threads in (1, 3):
@@ -60,9 +60,9 @@ def test_rows_picked_by_their_fit_keep_an_influence_of_their_own_size(picked, ta
     errors = np.abs(labels - predict(e, rows)[:, -1])
     order = np.argsort(errors * {"best fitted": 1, "worst fitted": -1, "identical": 0}[picked], kind="stable")
     groups = (Examples(rows[part], labels[part] * 1.0, len(part)) for part in (order[:40], order[40::2]))
-    counts = count_rows(e, *groups, Options(), np.random.default_rng(0))
-    corrected = read_forest(counts, None).influence
+    counts = count_rows(e, Given(*groups), Options(), np.random.default_rng(0))
+    corrected = read_forest(counts).influence
     monkeypatch.setattr(bootstrap, "correct_rows", lambda _, influence: influence)
-    plain = read_forest(counts, None).influence
+    plain = read_forest(counts).influence
     assert (corrected * plain).sum() >= 0
     assert np.abs(corrected).sum() <= 4 * np.abs(plain).sum()

@@ -5,11 +5,11 @@ import pytest
 
 import converters
 from converters.routing import predict, route
-from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn import counts
 from future_onnx.unlearn.counts import count_rows
+from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn.methods import unlearn
-from future_onnx.unlearn.options import Options
+from future_onnx.unlearn.options import Given, Options
 from tests.unlearn.trials import examples, fit, forget_first, trial
 from tests.zoo import make_rows
 
@@ -67,7 +67,9 @@ def test_reseating_moves_no_retained_row(trainer):
     model = fit(trainer, rows, labels, "treelite")
     original = model.ensembles[0]
     groups = examples(rows[:200], labels[:200]), examples(rows[200:], labels[200:])
-    moved = traces.recentre(count_rows(original, *groups, Options(), np.random.default_rng(0)), original)
+    moved = traces.recentre(
+        count_rows(original, Given(*groups), Options(), np.random.default_rng(0)), original
+    )
     assert (moved.threshold != original.threshold).sum() > 20
     assert (route(moved, rows[200:]) == route(original, rows[200:])).all()
 
@@ -77,7 +79,7 @@ def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
     rows, labels = make_rows("binary", 5000, seed=2)
     e = fit("forest", rows, labels, n_estimators=3).ensembles[0]
     groups = examples(rows[:100], labels[:100]), examples(rows[100:], labels[100:])
-    margins = count_rows(e, *groups, Options(), np.random.default_rng(0)).margins
+    margins = count_rows(e, Given(*groups), Options(), np.random.default_rng(0)).margins
     reach = np.full((2, e.n_nodes), -np.inf)
     for (_, row), node in np.ndenumerate(route(e, rows)):
         while (split := e.parent[node]) != node:

@@ -7,7 +7,7 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Indices
 from converters.routing import sum_leaves, sum_rows
 
-_N_STEPS = 12  # further steps mostly fit the anchors' accidents
+_N_STEPS = 16  # further steps mostly fit the anchors' accidents
 _CACHE_LINE = 8  # values
 
 

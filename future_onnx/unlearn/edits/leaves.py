@@ -15,7 +15,8 @@ from future_onnx.unlearn.recipe.shape import is_symmetric
 
 _MOST_CROSSES, _MOST_CELLS = 16_000, 5_000_000
 _N_LARGEST = 50  # predictions that are always held, under a log link
-_CROSS_RATE = 0.15  # of a row's cells, so that it stays a near neighbour
+_CROSS_RATE = 0.3  # of a row's cells, so that it stays a near neighbour
+_LEAST_AIM = 0.85
 _MOST_STRETCH = 8.0  # Rows that need more have no leaves of their own, and going on would only move everyone.
 
 
@@ -42,15 +43,13 @@ def fit_leaves(
     # Rows never seen are about as unsure as the forget rows will be, however sure the training rows are.
     unsure = doubt.mean() / 2
 
+    # The forget rows brought their share of everyone's fitted noise, which all the rows show well enough.
+    shrinkage = constants.NOISE_SHRINKAGE * len(forget) / estimate.n_trained * estimate.complete
+
     def holding(rows: Floats, n_stood_for: float) -> Block:
         leaves = route(e, rows)
         weight = _slope(e.link, e.base + sum_leaves(e, leaves, e.value)) + unsure
-        shift = (
-            -constants.NOISE_SHRINKAGE
-            * len(forget)
-            / estimate.n_trained
-            * sum_leaves(e, leaves, estimate.noise)
-        )
+        shift = -shrinkage * sum_leaves(e, leaves, estimate.noise)
         return Block(free.slots(leaves), weight * n_stood_for / len(rows), shift)
 
     held = np.vstack([group.rows for group in (counts.held, counts.unseen) if group])
@@ -58,10 +57,11 @@ def fit_leaves(
         held = np.vstack([held, counts.anchors.rows[np.argsort(counts.anchors.scores[:, 0])[-_N_LARGEST:]]])
     blocks = [holding(held, n_retained)]
     # A booster's leaves are large, so an edit reaches many neighbours that a few real anchors do not cover.
-    if (counts.retain and len(counts.anchors) < estimate.n_trained / 4) or e.link is Link.EXP:
+    if not counts.retain or len(counts.anchors) < estimate.n_trained / 4 or e.link is Link.EXP:
+        real = np.vstack([forget.rows, held]) if counts.retain else counts.real_rows
         n_crosses = min(_MOST_CROSSES, _MOST_CELLS // e.n_trees)
-        if len(crosses := cross_rows(np.vstack([forget.rows, held]), n_crosses, _CROSS_RATE, random)):
-            blocks.append(holding(crosses, n_retained))
+        if len(crosses := cross_rows(real, n_crosses, _CROSS_RATE, random)):
+            blocks.append(holding(crosses, n_retained * len(crosses) / n_crosses))
     moving = Block(free.slots(target.leaves), constants.LEAF_WEIGHT * len(blocks) * doubt, target.shift)
     count = estimate.count[free.nodes, None]
     mass = estimate.mass[free.nodes] if e.link.classifies else count + counts.forget_count[free.nodes, None]
@@ -92,7 +92,14 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
         shared = np.clip(strangers_lose(counts, scores, scores + stretch * on_probes), 0, abs(own) / 2)
         if own > shared:
             stretch = min(stretch * lost(target.shift) / (own - shared), _MOST_STRETCH)
-    return stretch
+    if e.link.classifies or not len(scores):
+        return stretch
+    # A regressor pays for the change in everyone's error, so where that is dear it aims a little short.
+    before, after = (e.link.apply(scores + part) for part in (0, stretch * on_probes))
+    allowed = constants.REGRESSOR_BUDGET * before.var(axis=0).mean() * len(counts.forget) / estimate.n_trained
+    return stretch * float(
+        np.clip(np.sqrt(allowed / (np.mean((after - before) ** 2) + 1e-300)), _LEAST_AIM, 1)
+    )
 
 
 def _slope(link: Link, scores: Floats) -> Floats:

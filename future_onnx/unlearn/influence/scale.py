@@ -15,6 +15,7 @@ from future_onnx.unlearn.counts import Group, NodeCounts
 
 FEWEST_ROWS = 30
 _PLAIN, _SURE = 3.0, 2.0  # standard errors
+_SLIGHT = 0.02  # of the spread of predictions
 _ABSENT = 0.5  # of the usual influence; rows that surely lack more than this were not trained on
 
 NEVER_SEEN = (
@@ -77,11 +78,14 @@ def measure_scale(
         else:
             signal, variance = (
                 signal_share * pooled,
-                (constants.LATE_DOUBT + constants.SD * signal_share) ** 2,
+                (constants.LATE_DOUBT + constants.SIGNAL_DOUBT * signal_share) ** 2,
             )
         variance += 1 / precisions.sum()
         factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
-    if not counts.options.allow_misfit:
+    # Rows that the model is sure of, as those of a backdoor, have too little influence to be missed.
+    scores = forget.group.scores
+    moved = np.abs(link.apply(scores) - link.apply(scores - forget.influence)).mean()
+    if not counts.options.allow_misfit and moved > _SLIGHT * link.apply(counts.anchors.scores).std():
         _check_trained(own, others, Measured(1 + signal * bool(unseen), doubt, size))
     return factor
 
@@ -110,7 +114,7 @@ def _errors(link: Link, rows: Split, factor: float) -> Floats:
     scores = group.scores - rows.noise - factor * (rows.influence - rows.noise_influence)
     errors = group.labels - link.apply(scores)
     if not link.classifies:  # Bounded errors suit every loss, and no outlier can speak for the rest.
-        errors = np.tanh(errors / (constants.SOFT * np.abs(errors).mean(axis=0) + 1e-300))
+        errors = np.tanh(errors / (constants.ERROR_LIMIT * np.abs(errors).mean(axis=0) + 1e-300))
         errors -= errors.mean(axis=0)
     return np.asarray(group.weights * errors)
 

@@ -41,7 +41,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     splits, z2, strength = training.score_splits(unseen)
     # Like rows own the nodes where they matter, unless other rows are seen there.
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
-    noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_Z2) ** 2)
+    noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
     gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
     sampling = counts.options.row_sampling or (
@@ -51,7 +51,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     )
     gain *= sampling
     pull = gain * newton.rate * z2 / crowding * noise_share * splits.leverage
-    doubt = constants.GUESS_DOUBT * (1 if n_counted else constants.UNCOUNTED)
+    doubt = constants.COUNTED_DOUBT if n_counted else constants.GUESSED_DOUBT
     influence = within_range(counts, _measured_influence(training, splits.step, pull, noise_share, doubt))
 
     count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
@@ -93,7 +93,7 @@ def _measured_influence(
     if not counts.unseen:  # Nothing then shows how much of the early rounds' weak splits is signal.
         noise_share = noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None]
     else:
-        noise_share = noise_share**constants.HOLD_POWER
+        noise_share = noise_share**constants.HOLDOUT_NOISE_POWER
     noise, whole, noisy = (
         sum_down(e, part) for part in (noise_share * step, pull.copy(), noise_share * pull)
     )
@@ -154,7 +154,7 @@ def _guess_trained(training: Training) -> float:
     n_rounds = min(len(training.booster.rounds), 30 / training.newton.rate)
     age = training.booster.round_of[e.tree] / n_rounds
     late = (age >= 0.5) & (age < 1) & (e.depth > 0)
-    typical = constants.SYMMETRIC_LATE_Z2 if is_symmetric(e) else constants.LATE_Z2
+    typical = constants.SYMMETRIC_LATE_STRENGTH if is_symmetric(e) else constants.LATE_STRENGTH
     quantile = max(0.5, 1 - 16 * e.n_trees / e.n_nodes)  # The last splits of a large tree are forced.
     guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):

@@ -17,6 +17,7 @@ from future_onnx.unlearn.sweeps import shrunk_mean
 
 _OPENING_ROUNDS = 20  # that are replayed on every row, if the others cannot be
 _CLOSE = 0.1  # a misfit below which the damping can be read too
+_FEW_CANDIDATES = 100  # splits that were tried, and that no tree shows
 _OWN_ROWS = 3  # forget rows whose residuals tell as much as the usual dispersion
 _PRIOR_ROWS = 10  # that a parent's figure, or the usual one, counts for
 
@@ -78,10 +79,7 @@ class Training:
         splits = Contrasts.of(e, self.booster.steps, mass + newton.damping + 1e-6 * newton.unit)
         z2 = (splits.step / newton.rate) ** 2 / (splits.leverage * self.dispersion[e.parent])
         n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
-        chance = max(
-            constants.CHANCE_SLOPE * np.log(n_candidates + 1) - constants.CHANCE_OFFSET,
-            constants.LEAST_CHANCE,
-        )
+        chance = (n_candidates + _FEW_CANDIDATES) ** constants.CANDIDATE_POWER
         # Each category in a set brings its own noise.
         strength = z2 / np.maximum(np.diff(e.category_offsets) - 3, 1)[e.parent, None] / chance
         if is_symmetric(e):  # One test was chosen for a whole level.
@@ -119,7 +117,7 @@ def _fit_newton(booster: Booster, counts: NodeCounts, forget: Sums, anchors: Sum
     if not labelled:
         # The finished model's own predictions serve as labels for its first trees, and for those only.
         early = used & (e.tree < 3 * booster.rounds[0][0].stop)
-        guess = constants.RATE_GUESS * _rate(
+        guess = constants.RATE_FROM_ANCHORS * _rate(
             booster.steps[early], anchors.gradient[early], anchors.curvature[early]
         )
         trust = n_rows / (n_rows + 5 * _PRIOR_ROWS)

@@ -104,7 +104,7 @@ class Paths:
 
     @cached_property
     def _noise(self) -> tuple[Floats, tuple[Floats, Floats]]:
-        share = self.noise_share**constants.HOLD_POWER
+        share = self.noise_share**constants.HOLDOUT_NOISE_POWER
         return sum_down(self.counts.ensemble, share * self.splits.step), self._lend(share)
 
     @cached_property

@@ -40,7 +40,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
         corrected = np.abs(influence).sum() / np.abs(paths.influence(forget)).sum()
         paths = replace(paths, gain=float(paths.gain * corrected))
         retained = paths.split(counts.probes) if counts.labelled else None
-        doubt = constants.GUESS_DOUBT * (1 if bootstrapped else 2)
+        doubt = constants.COUNTED_DOUBT if bootstrapped else constants.GUESSED_DOUBT
         unseen = paths.split(counts.unseen, is_trained=False)
         influence = influence * measure_scale(counts, paths.split(forget), retained, unseen, doubt)
     influence, typical = within_range(counts, influence), counts.anchors.scores

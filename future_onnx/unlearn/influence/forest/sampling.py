@@ -9,7 +9,7 @@ from future_onnx.unlearn.counts import Group, NodeCounts, per_class
 from future_onnx.unlearn.influence.forest.paths import grown_out_leaves, repeats_label
 from future_onnx.unlearn.influence.scale import FEWEST_ROWS, NEVER_SEEN, NOT_TRAINING_DATA, OVERRIDE
 
-_LEAST_SAMPLING = 0.15  # below which rows are taken never to have been drawn
+_ABSENT = 0.12  # of the draws expected, below which rows are taken never to have been drawn
 _MOST_ROWS = 2000
 _STRAYS = 0.02  # of the rows, that may disagree with more trees than their draws allow
 
@@ -23,10 +23,8 @@ def read_sampling(counts: NodeCounts, grown_out: Flags) -> float:
     own = sampling_shown(counts.ensemble, counts.forget, grown_out, expected)
     others = sampling_shown(counts.ensemble, counts.anchors, grown_out, expected) if counts.labelled else None
     if not counts.options.allow_misfit:
-        usual = stated or counted or max(own or 0, others or 0)
-        least = usual / 3 if stated or counted else max(usual / 3, _LEAST_SAMPLING)
         for shown, problem in (own, NEVER_SEEN), (others, NOT_TRAINING_DATA):
-            if shown is not None and shown < least:
+            if shown is not None and shown < _ABSENT * expected:
                 raise BadData(problem + OVERRIDE)
     return stated or counted or max(own or 0, others or 0) or 1.0
 
@@ -34,7 +32,7 @@ def read_sampling(counts: NodeCounts, grown_out: Flags) -> float:
 def check_drawn(e: Ensemble, forget: Group, sampling: float) -> None:
     """Refuse forget rows that a forest of this known sampling plainly never drew."""
     shown = sampling_shown(e, forget, grown_out_leaves(e, forget), sampling)
-    if shown is not None and shown < sampling / 3:
+    if shown is not None and shown < _ABSENT * sampling:
         raise BadData(NEVER_SEEN + OVERRIDE)
 
 
@@ -53,7 +51,9 @@ def sampling_shown(e: Ensemble, group: Group, grown_out: Flags, expected: float)
     """A grown-out tree that drew a row gives its label. Return the sampling that these rows' votes allow."""
     group = group[:_MOST_ROWS]
     is_grown = grown_out[group.leaves, 0]
-    if is_grown.mean() < 0.9 or e.value.shape[1] < e.n_outputs or e.reweighted:
+    # An exporter that drops where missing values went sends such rows to leaves that they never trained.
+    is_astray = np.isnan(group.rows).any() and not e.missing_left.any()
+    if is_grown.mean() < 0.9 or is_astray or e.value.shape[1] < e.n_outputs or e.reweighted:
         return None
     n_trees = np.maximum(is_grown.sum(axis=0), 1)
     agreement = (repeats_label(e, group) & is_grown).sum(axis=0) / n_trees

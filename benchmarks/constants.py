@@ -1,0 +1,95 @@
+"""Fits the method's constants on the grid's tuning half, and ablates each on its evaluation half."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.grid.bars import LEVELS
+from benchmarks.grid.cases import Half, cases
+from benchmarks.grid.trial import Trial
+from benchmarks.markdown import print_row, start_table
+from benchmarks.workspace import Workspace
+from future_onnx.unlearn import constants
+
+_STEP = 1.4
+_WORTH_A_CHANGE = 0.02  # of the loss, which chance moves by about as much
+ALL, HOLDOUT, TENTH, NONE = LEVELS
+
+
+@dataclass(frozen=True)
+class Role:
+    """Where a constant matters, and the value at which it has no effect."""
+
+    recipes: str  # "forest", "booster", or what the recipes' names hold
+    levels: tuple[str, ...]
+    off: float | str  # a number, or the constant that would serve in its place
+    is_edit: bool = False  # Otherwise the estimate is judged alone, which is quicker.
+
+
+ROLES = {
+    "CANDIDATE_POWER": Role("booster", (ALL,), 0.15),
+    "BOOSTER_NOISE_STRENGTH": Role("booster", (ALL,), 1e6),
+    "BOOSTER_GAIN": Role("booster", (ALL,), 1),
+    "SYMMETRIC_GAIN": Role("catboost", (ALL, NONE), "BOOSTER_GAIN"),
+    "BLIND_GAIN": Role("booster", (NONE,), 1),
+    "LATE_STRENGTH": Role("booster", (TENTH,), 1),
+    "SYMMETRIC_LATE_STRENGTH": Role("catboost", (TENTH, NONE), "LATE_STRENGTH"),
+    "GUESSED_DOUBT": Role("booster", (TENTH,), "COUNTED_DOUBT"),
+    "LATE_DOUBT": Role("booster", (ALL,), 0),
+    "SIGNAL_AGE": Role("booster", (ALL,), 0),
+    "SIGNAL_DOUBT": Role("booster", (ALL,), 0),
+    "HOLDOUT_DOUBT": Role("booster", (HOLDOUT,), 0),
+    "HOLDOUT_NOISE_POWER": Role("booster", (HOLDOUT,), 1),
+    "ERROR_LIMIT": Role("booster", (TENTH,), 1e3),
+    "FOREST_GAIN": Role("forest", (NONE,), 1),
+    "RANDOM_CUT_GAIN": Role("extra", (TENTH, NONE), "FOREST_GAIN"),
+    "BLIND_CUT_GAIN": Role("extra", (NONE,), 1),
+    "FOREST_GAIN_DOUBT": Role("forest", (TENTH,), 1e-3),
+    "FOREST_NOISE_Z2": Role("forest", (TENTH,), 1e6),
+    "FOREST_MEDIAN_Z2": Role("forest", (TENTH,), 1),
+    "DEPTH_LIMIT_Z2": Role("forest", (TENTH,), 0),
+    "MOST_LENT": Role("forest", (TENTH,), 1e3),
+    "REGRESSION_GAP": Role("forest", (TENTH,), 1),
+    "DRAWN_SHARE": Role("drawn", (TENTH, NONE), 1),
+}
+
+
+def run(workspace: Workspace, names: Sequence[str] = (), rounds: int = 1) -> None:
+    @cache
+    def trials(half: Half, recipes: str, level: str) -> list[Trial]:
+        kinds = {"forest": lambda case: case.is_forest, "booster": lambda case: not case.is_forest}
+        chosen = list(filter(kinds.get(recipes, lambda case: recipes in case.recipe), cases(workspace, half)))
+        return [Trial(case, LEVELS[level]) for case in chosen]
+
+    @cache
+    def measure(half: Half, recipes: str, level: str, is_edit: bool, values: tuple) -> list[float]:
+        with patch.multiple(constants, **dict(values)):
+            return [trial.loss(is_edited=is_edit) for trial in trials(half, recipes, level)]
+
+    def loss(half: Half, name: str, values: dict[str, float]) -> float:
+        role, frozen = ROLES[name], tuple(values.items())
+        return float(
+            np.mean([measure(half, role.recipes, level, role.is_edit, frozen) for level in role.levels])
+        )
+
+    shipped = {name: value for name, value in vars(constants).items() if name.isupper()}
+    fitted, names = dict(shipped), names or list(ROLES)
+    for name in [*names] * rounds:
+        now, *others = (
+            fitted | {name: float(f"{fitted[name] * step:.2g}")} for step in (1, _STEP, 1 / _STEP)
+        )
+        best = min(others, key=lambda values, name=name: loss("tuning", name, values))
+        if loss("tuning", name, best) < (1 - _WORTH_A_CHANGE) * loss("tuning", name, now):
+            fitted = best
+
+    method = "The loss is the mean over runs of the sum of log(1 + (figure / bar)²), on the evaluation half."
+    start_table(
+        "Constants", method, "Constant", "Value", "Fitted again", "Ablated to", "Loss", "Loss ablated"
+    )
+    for name in names:
+        off = shipped.get(ROLES[name].off, ROLES[name].off)
+        losses = (loss("evaluation", name, values) for values in (shipped, shipped | {name: off}))
+        print_row(name, *(f"{value:.3g}" for value in (shipped[name], fitted[name], off)), *losses)
