@@ -38,6 +38,9 @@ class Split:
     influence: Floats  # as guessed, and 0 on rows never seen
     noise_influence: Floats
 
+    def times(self, factor: float) -> "Split":
+        return replace(self, influence=factor * self.influence, noise_influence=factor * self.noise_influence)
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -52,14 +55,12 @@ class Measured:
 
 
 def measure_scale(
-    counts: NodeCounts,
-    forget: Split,
-    retained: Split | None,
-    unseen: Split | None,
-    doubt: float,
-    signal_share: float = 0.0,
+    counts: NodeCounts, forget: Split, retained: Split | None, baseline: Split | float, doubt: float
 ) -> float:
-    """Return a factor on the guessed influence, whose logarithm has this doubt."""
+    """Return a factor on the guessed influence, whose logarithm has this doubt.
+
+    `baseline` is the holdout, or else the share of the measure that is thought to be signal.
+    """
     link, factor = counts.ensemble.link, 1.0
     for _ in range(2):  # The rows' errors depend a little on the answer.
         own, others = (_measure(link, rows, factor) for rows in (forget, retained))
@@ -71,14 +72,14 @@ def measure_scale(
         if own and others and own.factor - others.factor > _PLAIN * np.hypot(own.error, others.error):
             found = [own]
         precisions = np.array([measured.error**-2 for measured in found])
-        pooled, size = np.average([(m.factor, m.size) for m in found], 0, precisions)
-        if unseen:
-            mended = _dots(_errors(link, unseen, 0.0), unseen.noise) / size
-            signal, variance = mended.mean(), mended.var() / len(mended) + constants.HOLDOUT_DOUBT**2
+        pooled, size = np.average([(measured.factor, measured.size) for measured in found], 0, precisions)
+        if isinstance(baseline, Split):
+            mended = _dots(_errors(link, baseline, 0.0), baseline.noise) / size
+            signal, variance = mended.mean(), mended.var() / len(mended)
         else:
             signal, variance = (
-                signal_share * pooled,
-                (constants.LATE_DOUBT + constants.SIGNAL_DOUBT * signal_share) ** 2,
+                baseline * pooled,
+                (constants.LATE_DOUBT + constants.SIGNAL_DOUBT * baseline) ** 2,
             )
         variance += 1 / precisions.sum()
         factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
@@ -86,7 +87,7 @@ def measure_scale(
     scores = forget.group.scores
     moved = np.abs(link.apply(scores) - link.apply(scores - forget.influence)).mean()
     if not counts.options.allow_misfit and moved > _SLIGHT * link.apply(counts.anchors.scores).std():
-        _check_trained(own, others, Measured(1 + signal * bool(unseen), doubt, size))
+        _check_trained(own, others, Measured(1 + signal * isinstance(baseline, Split), doubt, size))
     return factor
 
 
@@ -113,8 +114,7 @@ def _errors(link: Link, rows: Split, factor: float) -> Floats:
     group = rows.group
     scores = group.scores - rows.noise - factor * (rows.influence - rows.noise_influence)
     errors = group.labels - link.apply(scores)
-    if not link.classifies:  # Bounded errors suit every loss, and no outlier can speak for the rest.
-        errors = np.tanh(errors / (constants.ERROR_LIMIT * np.abs(errors).mean(axis=0) + 1e-300))
+    if not link.classifies:  # Under some losses they do not average to 0.
         errors -= errors.mean(axis=0)
     return np.asarray(group.weights * errors)
 

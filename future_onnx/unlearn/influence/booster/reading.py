@@ -1,5 +1,6 @@
 """From a booster's node counts to its `Estimate`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from converters.routing import sum_leaves
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.counts import Group, NodeCounts, encode
 from future_onnx.unlearn.influence.booster.refit import refit_steps
-from future_onnx.unlearn.influence.booster.replay import Booster, Sums
+from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.estimate import BoosterEstimate, within_range
 from future_onnx.unlearn.influence.scale import Split, measure_scale
@@ -23,6 +24,7 @@ from future_onnx.unlearn.sweeps import sum_down
 _EXACT = 1e-3  # a misfit that only rounding explains
 _ROUGH = 0.3  # one that still tells the share of the rows not given
 _EVEN = 0.04  # between the probabilities that a booster starts from
+_MOST_SIGNAL = 0.6
 _SATURATED = 0.1
 _MEASURED_ROWS = 3000
 
@@ -43,7 +45,6 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
-    gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
     sampling = counts.options.row_sampling or (
         1 / (1 + min(newton.misfit, 1))
         if complete and not loss.searches_line and not is_symmetric(e)
@@ -51,7 +52,12 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     )
     gain *= sampling
     pull = gain * newton.rate * z2 / crowding * noise_share * splits.leverage
-    doubt = constants.COUNTED_DOUBT if n_counted else constants.GUESSED_DOUBT
+    # A file's counts are of the rows that each tree drew, and differ from tree to tree if that is not all.
+    is_whole = e.weight is None if e.count is None else not np.ptp(e.count[e.roots])
+    is_sure = n_counted and (
+        complete or is_whole or counts.options.trained_rows or counts.options.row_sampling
+    )
+    doubt = constants.COUNTED_DOUBT if is_sure else constants.GUESSED_DOUBT
     influence = within_range(counts, _measured_influence(training, splits.step, pull, noise_share, doubt))
 
     count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
@@ -90,29 +96,35 @@ def _measured_influence(
 ) -> Floats:
     """Return the forget rows' influence, from each split's (nodes, width) `pull` on a unit of residual."""
     counts, booster, e = training.counts, training.booster, training.counts.ensemble
-    if not counts.unseen:  # Nothing then shows how much of the early rounds' weak splits is signal.
-        noise_share = noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None]
-    else:
-        noise_share = noise_share**constants.HOLDOUT_NOISE_POWER
-    noise, whole, noisy = (
-        sum_down(e, part) for part in (noise_share * step, pull.copy(), noise_share * pull)
-    )
 
-    def split(group: Group, sums: Sums | None, n_alike: Floats | float = 1.0) -> Split:
-        own = np.zeros((2, *group.scores.shape))
-        for residual, (trees, members) in zip(sums.residuals if sums else (), booster.rounds, strict=False):
-            for total, part in zip(own, (whole, noisy), strict=True):
-                total += residual[: len(group)] * sum_leaves(members, group.leaves[trees], part)
-        return Split(group, sum_leaves(e, group.leaves, noise), *(n_alike * own))
+    def parted(share: Floats) -> tuple[Split, Split | None, Split | None]:
+        noise, whole, noisy = (sum_down(e, part) for part in (share * step, pull.copy(), share * pull))
 
-    forget = split(counts.forget, training.forget, counts.n_alike)
-    if is_symmetric(e) and not counts.unseen:  # Its weak splits ride on their level's signal.
-        return forget.influence
-    retained = split(counts.anchors[:_MEASURED_ROWS], training.anchors) if counts.labelled else None
-    unseen = split(counts.unseen, None) if counts.unseen else None
-    age = training.newton.rate * len(booster.rounds)
-    signal = min(constants.SIGNAL_AGE / age, 0.6)
-    return forget.influence * measure_scale(counts, forget, retained, unseen, doubt, signal)
+        def split(group: Group, residuals: Iterable[Floats] = (), n_alike: Floats | float = 1.0) -> Split:
+            own = np.zeros((2, *group.scores.shape))
+            for residual, (trees, members) in zip(residuals, booster.rounds, strict=False):
+                for total, part in zip(own, (whole, noisy), strict=True):
+                    total += residual[: len(group)] * sum_leaves(members, group.leaves[trees], part)
+            return Split(group, sum_leaves(e, group.leaves, noise), *(n_alike * own))
+
+        retained = (
+            split(counts.anchors[:_MEASURED_ROWS], training.anchors.residuals) if counts.labelled else None
+        )
+        unseen = split(counts.unseen) if counts.unseen else None
+        return split(counts.forget, training.forget.residuals, counts.n_alike), retained, unseen
+
+    # The weak splits of the first third of the rounds may well be signal.
+    forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])
+    factor = 1.0
+    if not is_symmetric(e):  # There, weak splits ride on their level's signal.
+        signal = min(constants.SIGNAL_AGE / (training.newton.rate * len(booster.rounds)), _MOST_SIGNAL)
+        factor = measure_scale(counts, forget, retained, signal, doubt)
+    if counts.unseen:
+        forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
+        assert unseen is not None
+        rows = forget.times(factor), retained and retained.times(factor)
+        factor *= measure_scale(counts, *rows, unseen, constants.HOLDOUT_PRIOR_DOUBT)
+    return factor * forget.influence
 
 
 def _is_saturated(training: Training) -> Flags:

@@ -58,6 +58,8 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
         return influence
     grown = paths.grown_out[forget.leaves, 0]
     is_grown = grown.mean(axis=0)[:, None] ** 2
+    if has_random_cuts(e) and not (bootstrapped or paths.grown_out.any()):
+        return paths.left_out()
     if np.median(counts.n_alike) >= MOST_DRAWS:  # Hardly a tree missed all of a person's rows.
         return np.asarray(influence + constants.NEARBY_WEIGHT * is_grown * (_nearby(paths) - influence))
     if len(forget) < FEWEST_ROWS:
@@ -102,8 +104,7 @@ def _without_bootstrap(paths: Paths) -> Paths:
     forget = paths.counts.forget
     grown, size = paths.mean(forget, paths.grown_out.astype(float)), np.abs(paths.influence(forget))
     if grown.mean() < 0.9 or not size.any():
-        is_blind = not paths.counts.sees_retained and has_random_cuts(paths.counts.ensemble)
-        return replace(paths, gain=constants.BLIND_CUT_GAIN * paths.gain) if is_blind else paths
+        return paths
     return replace(paths, gain=float(size.sum() / (size * paths.mean(forget, paths.lent[0])).sum()))
 
 
@@ -133,5 +134,4 @@ def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:
 def _expected_gap(paths: Paths, group: Group) -> Floats:
     """Return the same terms as the paths predict them."""
     e, influence = paths.counts.ensemble, paths.influence(group) / group.weights.clip(1e-9)
-    expected = dots(influence, group.labels - e.base - _centre(paths))
-    return expected if e.link.classifies else constants.REGRESSION_GAP * expected
+    return dots(influence, group.labels - e.base - _centre(paths))

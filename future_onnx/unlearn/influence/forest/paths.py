@@ -93,6 +93,13 @@ class Paths:
         factor = np.expm1(reach * np.minimum(self.draws(forget), MOST_DRAWS)) / np.expm1(reach)
         return np.asarray(factor * (once - self.mean(forget, votes, trees)))
 
+    def left_out(self) -> Floats:
+        """Return the forget rows' influence, if each is in every tree once, and shares its leaves with others."""
+        e, forget, mass = self.counts.ensemble, self.counts.forget, np.maximum(self.splits.mass, 2)
+        # Taking a row out of a mean is exact, and the search for splits adds to that.
+        odds = np.exp(constants.RANDOM_CUT_SEARCH * sum_down(e, self.pull.copy())) * mass / (mass - 1) - 1
+        return self.mean(forget, odds) * (forget.labels - e.base) - self.mean(forget, odds * self.votes)
+
     def split(self, group: Group, *, is_trained: bool = True) -> Split:
         noise, lent = self._noise
         own = (
@@ -115,8 +122,7 @@ class Paths:
 
     def _lend(self, part: Floats | float) -> tuple[Floats, Floats]:
         """Return the (nodes, 1) share of its label that a row lends, and the (nodes, width) means displaced."""
-        e, most = self.counts.ensemble, constants.MOST_LENT
-        lent = -part * most * np.expm1(-self.pull / most)
+        e, lent = self.counts.ensemble, -part * np.expm1(-self.pull)
         displaced = sum_down(e, lent * (self.splits.mean - self.splits.step))
         return sum_down(e, lent), displaced
 

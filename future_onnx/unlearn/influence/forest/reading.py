@@ -40,7 +40,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
         corrected = np.abs(influence).sum() / np.abs(paths.influence(forget)).sum()
         paths = replace(paths, gain=float(paths.gain * corrected))
         retained = paths.split(counts.probes) if counts.labelled else None
-        doubt = constants.COUNTED_DOUBT if bootstrapped else constants.GUESSED_DOUBT
+        doubt = constants.COUNTED_DOUBT if bootstrapped else constants.HOLDOUT_PRIOR_DOUBT
         unseen = paths.split(counts.unseen, is_trained=False)
         influence = influence * measure_scale(counts, paths.split(forget), retained, unseen, doubt)
     influence, typical = within_range(counts, influence), counts.anchors.scores
@@ -80,11 +80,9 @@ def _guess_trained(
         return float(least)  # Each distinct row that was drawn has its own leaf.
     guess = 4 * least  # A split's strength grows with the rows, and a forest's median one is mostly chance.
     z2 = score_splits(counts, sampling * counts.remaining(guess))[1][::7]
-    # Trees that are stopped at a depth were still finding signal.
-    typical = constants.FOREST_MEDIAN_Z2 * (
-        1 + constants.DEPTH_LIMIT_Z2 * np.mean(e.depth[e.is_leaf] == len(e.levels))
+    return float(
+        max(least, guess * constants.FOREST_MEDIAN_Z2 / np.median(z2[z2 > 0])) if z2.any() else least
     )
-    return float(max(least, guess * typical / np.median(z2[z2 > 0])) if z2.any() else least)
 
 
 def _count_by_cancelling(counts: NodeCounts, forget_sums: Floats, anchor_sums: Floats) -> float | None:
