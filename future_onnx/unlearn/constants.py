@@ -22,12 +22,12 @@ LATE_DOUBT = 0.1  # of the late rounds' measure
 SIGNAL_AGE = 1.3  # over rounds times learning rate, the share of that measure which is still signal
 SIGNAL_DOUBT = 0.4
 HOLDOUT_PRIOR_DOUBT = 0.2  # of all that, when a holdout measures it again
-HOLDOUT_NOISE_POWER = 0.35  # of a split's noise share. A holdout shows the signal, so more may be taken in.
+HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signal, so more may be taken in.
 
 # A forest's influence
 FOREST_GAIN = 1.8  # where thresholds were searched for, until the bootstrap measures it
-RANDOM_CUT_GAIN = 0.95  # where they were drawn
-RANDOM_CUT_SEARCH = 0.35  # what their choice adds to a row's share in its leaves
+RANDOM_CUT_GAIN = 1.1  # where they were drawn
+RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leaves
 FOREST_GAIN_DOUBT = 0.7
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted

@@ -70,7 +70,9 @@ def strangers_lose(counts: NodeCounts, before: Floats, after: Floats) -> float:
         return 0.0
     old, new = link.predict(before), link.predict(after)
     chances = old / (1.0 if counts.class_weights is None else counts.class_weights)
-    return constants.STRANGERS_SHARE * float(((old - new) * chances / chances.sum(axis=1, keepdims=True)).sum(axis=1).mean())
+    return constants.STRANGERS_SHARE * float(
+        ((old - new) * chances / chances.sum(axis=1, keepdims=True)).sum(axis=1).mean()
+    )
 
 
 def _reach(e: Ensemble, group: Group) -> tuple[Indices, Floats]:

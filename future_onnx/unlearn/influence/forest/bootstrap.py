@@ -59,7 +59,7 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     grown = paths.grown_out[forget.leaves, 0]
     is_grown = grown.mean(axis=0)[:, None] ** 2
     if has_random_cuts(e) and not (bootstrapped or paths.grown_out.any()):
-        return paths.left_out()
+        return (influence + paths.left_out()) / 2  # Their errors are unrelated, and about as large.
     if np.median(counts.n_alike) >= MOST_DRAWS:  # Hardly a tree missed all of a person's rows.
         return np.asarray(influence + constants.NEARBY_WEIGHT * is_grown * (_nearby(paths) - influence))
     if len(forget) < FEWEST_ROWS:

@@ -97,8 +97,8 @@ class Paths:
         """Return the forget rows' influence, if each is in every tree once, and shares its leaves with others."""
         e, forget, mass = self.counts.ensemble, self.counts.forget, np.maximum(self.splits.mass, 2)
         # Taking a row out of a mean is exact, and the search for splits adds to that.
-        odds = np.exp(constants.RANDOM_CUT_SEARCH * sum_down(e, self.pull.copy())) * mass / (mass - 1) - 1
-        return self.mean(forget, odds) * (forget.labels - e.base) - self.mean(forget, odds * self.votes)
+        left = np.exp(-constants.RANDOM_CUT_SEARCH * sum_down(e, self.pull.copy())) * (1 - 1 / mass)
+        return np.asarray((1 / self.mean(forget, left) - 1) * (forget.labels - forget.scores))
 
     def split(self, group: Group, *, is_trained: bool = True) -> Split:
         noise, lent = self._noise
