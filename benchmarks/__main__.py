@@ -11,7 +11,6 @@ BENCHMARKS = {
     "quality": "forgetting on the paper's grid, against retraining and the libraries' own refits",
     "grid": "the default method on many recipes, at each level of data",
     "constants": "fit the method's constants on half of that grid, and ablate each on the other",
-    "ablation": "what each stage of the default method contributes",
     "leaks": "what someone who holds the edited file can read from it",
     "requests": "a year of weekly requests",
     "speed": "time and memory, against retraining",

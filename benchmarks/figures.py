@@ -29,7 +29,7 @@ class Figures:
 
 
 def judge(case: Case, scores: np.ndarray, n_earliest: int | None = None, n_spent: int = 0) -> Figures:
-    """Judge `scores` on all the forget rows or the first few, and on the test rows past the first `n_spent`."""
+    """Judge `scores` on the forget rows or the first few, and on the test rows past `n_spent`."""
     labels, n_test, n_forget = case.probes[1], len(case.parts["test"]), len(case.parts["forget"])
     test, forget = slice(n_spent, n_test), slice(n_test, n_test + (n_earliest or n_forget))
     retrained, *others = (run.scores for run in case.retrains)

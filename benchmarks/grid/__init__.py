@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from itertools import chain, product
 
 import numpy as np
 
@@ -26,30 +27,20 @@ def run(workspace: Workspace, half: Half = "evaluation") -> None:
             results[case, name] = workspace.ours(case.folder / f"grid {name}", partial(measure, case, level))
         print_row(case, *(_cell(results[case, name], level) for name, level in LEVELS.items()))
 
-    columns = (
-        "Models",
-        "Given",
-        "Runs",
-        "Met every bar",
-        "Stopped",
-        "Left, median size",
-        "Left, range",
-        "Misses",
-    )
+    columns = "Models", "Given", "Runs", "Met every bar", "Stopped", "Median size of left", "Left", "Misses"
     start_table("In all", "", *columns)
-    for is_forest in True, False:
-        for name, level in LEVELS.items():
-            runs = [results[case, name] for case in grid if case.is_forest == is_forest]
-            if done := [found for found in runs if found]:
-                left, misses = (
-                    np.array([found.left for found in done]),
-                    [_misses(found, level) for found in done],
-                )
-                print_row(
-                    "Forests" if is_forest else "Boosters", name, len(runs), misses.count([]), len(runs) - len(done),
-                    f"{np.median(abs(left)):.2f}", f"{left.min():z.2f} to {left.max():z.2f}",
-                    ", ".join(f"{bar} {n}" for bar, n in Counter(b for m in misses for b in m).most_common()),
-                )  # fmt: skip
+    for is_forest, (name, level) in product((True, False), LEVELS.items()):
+        runs = [results[case, name] for case in grid if case.is_forest == is_forest]
+        if any(runs):
+            print_row("Forests" if is_forest else "Boosters", name, *_summary(runs, level))
+
+
+def _summary(runs: list[Figures | None], level: Level) -> tuple[object, ...]:
+    done = [found for found in runs if found]
+    left, misses = np.array([found.left for found in done]), [_misses(found, level) for found in done]
+    tally = ", ".join(f"{bar} {n}" for bar, n in Counter(chain(*misses)).most_common())
+    sizes = f"{np.median(abs(left)):.2f}", f"{left.min():z.2f} to {left.max():z.2f}"
+    return len(runs), misses.count([]), len(runs) - len(done), *sizes, tally
 
 
 def measure(case: Case, level: Level) -> Figures | None:

@@ -22,7 +22,8 @@ _GRID = {
     "2-classes": f"{_BOOSTERS} {_FORESTS} {_SHORT}",
     "letter": "xgboost-20 forest12 forest-30 extra lightgbm-30 xgboost-50",
     "5-classes": "xgboost lightgbm-100 xgboost-slow catboost forest-light forest-shallow",
-    "california": f"{_BOOSTERS} {_ROBUST} {_LOG_LINK} lightgbm-gamma forest-light forest-shallow extra extra-grown {_SHORT}",
+    "california": f"{_BOOSTERS} {_ROBUST} {_LOG_LINK} lightgbm-gamma forest-light forest-shallow extra "
+    f"extra-grown {_SHORT}",
     "smooth": f"{_BOOSTERS} {_ROBUST} forest-light forest-shallow forest-drawn30 lightgbm-huber",
     "skewed": "lightgbm-gamma lightgbm-tweedie lightgbm-l1 xgboost-slow",
     "claims": f"{_LOG_LINK} forest-light",

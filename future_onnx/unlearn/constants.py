@@ -1,4 +1,4 @@
-"""Every number of the estimate and of the edits that was fitted against true retrains.
+"""The numbers of the estimate and of the edits that were fitted against true retrains.
 
 `python -m benchmarks constants` fits them again on half of its grid, and ablates each on the other half.
 docs/how-it-works.md has the formulas.
@@ -10,7 +10,7 @@ BOOSTER_NOISE_STRENGTH = 1.0  # at which half of a split's contrast is noise
 BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
 SYMMETRIC_GAIN = 0.9  # the same where one test serves a whole level
 LATE_STRENGTH = 0.8  # of late splits, from which the training rows are counted
-SYMMETRIC_LATE_STRENGTH = 0.29
+SYMMETRIC_LATE_STRENGTH = 0.29  # the same for symmetric trees
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
 CLASS_DISPERSION = 0.6  # a classifier's squared residuals over its curvature, until rows show it
 NOISE_TO_SIGNAL = 0.125  # a regressor's, over the variance of its predictions
@@ -20,7 +20,7 @@ COUNTED_DOUBT = 0.15  # of the formula, when the number of training rows is know
 GUESSED_DOUBT = 0.7  # and when it is not
 LATE_DOUBT = 0.1  # of the late rounds' measure
 SIGNAL_AGE = 1.3  # over rounds times learning rate, the share of that measure which is still signal
-SIGNAL_DOUBT = 0.4
+SIGNAL_DOUBT = 0.4  # of that share
 HOLDOUT_PRIOR_DOUBT = 0.2  # of all that, when a holdout measures it again
 HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signal, so more may be taken in.
 
@@ -28,7 +28,7 @@ HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signa
 FOREST_GAIN = 1.8  # where thresholds were searched for, until the bootstrap measures it
 RANDOM_CUT_GAIN = 1.1  # where they were drawn
 RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leaves
-FOREST_GAIN_DOUBT = 0.7
+FOREST_GAIN_DOUBT = 0.7  # of either gain's logarithm
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted
 DRAWN_SHARE = 0.85  # of the most that the votes allow, when they show a small bootstrap
@@ -38,6 +38,7 @@ NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with
 # Node counts without all rows
 SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of where rows go
 MADE_UP_WORTH = 0.05  # of a made-up row, likewise
+CROSS_WORTH = 0.3  # and of a cross of two retained rows
 NEAR_VARIETY = 1.1  # how far made-up rows stray from real ones, when they hold others still
 FAR_VARIETY = 4.0  # and when they size the nodes for the influence
 
@@ -46,6 +47,7 @@ LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs
 LEAF_RIDGE = 0.3  # for each unit of a leaf's curvature
 NOISE_SHRINKAGE = 1.5  # of everyone's fitted noise, for each share of the rows that is forgotten
 REGRESSOR_BUDGET = 0.04  # of the predictions' variance, likewise, past which a regressor aims short
+STRANGERS_SHARE = 0.4  # of the fit that the anchors lose by their own predictions, which are too sure
 VISIBLE_CHANGE = 0.04  # of the leaves, past which thresholds move first
 
 # A forest's edit
@@ -55,4 +57,3 @@ LAST_SPLIT_SHARE = 0.3  # of the moves between two leaves that are taken
 MOST_STEP_COST = 1000.0  # rows that one step may move, for a row with all to lose
 MOST_SHARED = 0.3  # of a row's progress, that strangers make too
 RIVAL_SHARE = 0.3  # of the votes next door, for a class to inherit a leaf
-STRANGERS_SHARE = 0.4

@@ -44,7 +44,8 @@ def _huber(labels: Floats, means: Floats, delta: float) -> tuple[Floats, Floats]
 def _quantile(labels: Floats, means: Floats, level: float) -> tuple[Floats, Floats]:
     """The curvature is the density of errors at 0, to which a row adds the more the nearer it lies."""
     error = np.abs(labels - means)
-    return level - (labels < means), (level**2 + (1 - level) ** 2) / (error + np.median(error) + 1e-100)
+    residual = np.where(labels < means, level - 1, level)
+    return residual, (level**2 + (1 - level) ** 2) / (error + np.median(error) + 1e-100)
 
 
 def _cross_entropy(labels: Floats, means: Floats, _: float) -> tuple[Floats, Floats]:

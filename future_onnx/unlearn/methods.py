@@ -7,13 +7,13 @@ import numpy as np
 
 from converters.ensemble import Ensemble
 from future_onnx.errors import BadData, BadUsage
-from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.calibrated import calibrate
 from future_onnx.unlearn.options import Examples, Given, Options, Outcome, Recipe
 from future_onnx.unlearn.paper import follow_paper
 from future_onnx.unlearn.recipe.monotone import Monotone
 from future_onnx.unlearn.recipe.shape import Family, read_family
 from future_onnx.unlearn.recipe.stated import check_stated, with_stated
+from future_onnx.unlearn.rows.anchors import make_anchors
 
 _GLANCE_ROWS = 1000
 

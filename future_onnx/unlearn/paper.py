@@ -8,12 +8,12 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats
 from converters.routing import predict, score
 from future_onnx.errors import CannotForget
-from future_onnx.unlearn.anchors import make_anchors
 from future_onnx.unlearn.gradient.closing import close_crowded, delete_closed
 from future_onnx.unlearn.harm import check_harm
 from future_onnx.unlearn.influence.reading import estimate_influence
 from future_onnx.unlearn.options import Examples, Given, Options, Outcome
 from future_onnx.unlearn.recipe.shape import Family
+from future_onnx.unlearn.rows.anchors import make_anchors
 
 _MAX_ANCHOR_CELLS = 5_000_000  # anchors times trees on which moves are judged
 # The most retained rows that a forget row outweighs. It is generous, so that the steps offer moves to spare.

@@ -5,12 +5,12 @@ import pytest
 
 import converters
 from converters.routing import predict
-from future_onnx.unlearn import counts
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.losses import LOSSES
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Given, Options
+from future_onnx.unlearn.rows import counts
 from tests.unlearn.trials import Trial, examples, fit, forget_first, trial
 from tests.zoo import export, make_rows
 from tests.zoo.trainers import make_estimator

@@ -6,11 +6,11 @@ import pytest
 import converters
 from converters.kernels import thread_limit
 from converters.routing import predict
-from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.influence.forest import bootstrap
 from future_onnx.unlearn.influence.forest.reading import read_forest
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Given, Options
+from future_onnx.unlearn.rows.counts import count_rows
 from tests.zoo import make_rows, train
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

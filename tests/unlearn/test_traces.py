@@ -5,11 +5,11 @@ import pytest
 
 import converters
 from converters.routing import predict, route
-from future_onnx.unlearn import counts
-from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.edits import traces
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Given, Options
+from future_onnx.unlearn.rows import counts
+from future_onnx.unlearn.rows.counts import count_rows
 from tests.unlearn.trials import examples, fit, forget_first, trial
 from tests.zoo import make_rows
 

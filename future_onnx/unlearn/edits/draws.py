@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Flags, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import Group, NodeCounts, per_class
 from future_onnx.unlearn.edits.pruning import drop, is_mixed, is_pinned, siblings
 from future_onnx.unlearn.fractions import guess_draws, label_unit
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group, per_class
 from future_onnx.unlearn.sweeps import descend
 
 Positions = NDArray[np.intp]

@@ -7,11 +7,11 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.anchors import cross_rows
 from future_onnx.unlearn.edits.least_squares import Block, FreeLeaves
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.influence.target import Target, label_fit, strangers_lose
 from future_onnx.unlearn.recipe.shape import is_symmetric
+from future_onnx.unlearn.rows.anchors import cross_rows
 
 _MOST_CROSSES, _MOST_CELLS = 16_000, 5_000_000
 _N_LARGEST = 50  # predictions that are always held, under a log link

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Indices, Link
 from converters.restructure import give_way
-from future_onnx.unlearn.counts import NodeCounts, per_class
 from future_onnx.unlearn.edits.values import is_among
 from future_onnx.unlearn.recipe.shape import depth_limit
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import per_class
 from future_onnx.unlearn.sweeps import sum_up
 
 _COMMON_LABEL = 0.02  # of all leaves; a label that so many repeat is no one person's

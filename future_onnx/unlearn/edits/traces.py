@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from converters.ensemble import Ensemble, Flags, Split
 from converters.routing import route
-from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.edits.extremes import hide_extremes
 from future_onnx.unlearn.edits.literals import drop_own_categories, move_bin_edges
 from future_onnx.unlearn.edits.pruning import drop, siblings
 from future_onnx.unlearn.recipe.shape import has_random_cuts, is_binned, is_symmetric
+from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.sweeps import closed_sides, count
 
 _CROWDED_SHARE = 0.8  # a branch this full of forget rows was grown for them ...

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Floats
-from future_onnx.unlearn.counts import NodeCounts
 from future_onnx.unlearn.options import Knowledge, Outcome, Recipe, Technique
 from future_onnx.unlearn.recipe.weights import relative
+from future_onnx.unlearn.rows.counts import NodeCounts
 
 
 @dataclass(frozen=True)

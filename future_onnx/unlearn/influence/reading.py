@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from converters.ensemble import Ensemble
-from future_onnx.unlearn.counts import count_rows
 from future_onnx.unlearn.influence.booster.objective import read_loss
 from future_onnx.unlearn.influence.booster.reading import read_booster
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.estimate import Estimate
 from future_onnx.unlearn.influence.forest.reading import read_forest
-from future_onnx.unlearn.influence.groups import check_not_singled_out
+from future_onnx.unlearn.influence.singled_out import check_not_singled_out
 from future_onnx.unlearn.options import Given, Options
 from future_onnx.unlearn.recipe.shape import Family
+from future_onnx.unlearn.rows.counts import count_rows
 
 _FIRST_ROUNDS = 5  # Later ones have little left to say of a group that was set apart.
 

@@ -11,7 +11,8 @@ import numpy as np
 from converters.ensemble import Floats, Link
 from future_onnx.errors import BadData
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import Group, NodeCounts
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group
 
 FEWEST_ROWS = 30
 _PLAIN, _SURE = 3.0, 2.0  # standard errors
@@ -51,7 +52,7 @@ class Measured:
     size: float  # what the guessed influence mends on a row
 
     def is_plainly_below(self, other: "Measured") -> bool:
-        return other.factor - self.factor > _ABSENT + _SURE * np.hypot(self.error, other.error)
+        return bool(other.factor - self.factor > _ABSENT + _SURE * np.hypot(self.error, other.error))
 
 
 def measure_scale(

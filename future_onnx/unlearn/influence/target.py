@@ -7,10 +7,11 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import Group, NodeCounts, per_class
 from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group, per_class
 
-_FAR = 5.0
+_FAR = 5.0  # times a row's influence, or the spread of all scores
 
 
 @dataclass(frozen=True)

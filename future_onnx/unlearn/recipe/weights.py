@@ -4,7 +4,8 @@ import numpy as np
 
 from converters.ensemble import Floats
 from future_onnx.errors import BadData
-from future_onnx.unlearn.counts import NodeCounts, per_class
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import per_class
 
 _LEAST_CLASS_ROWS, _SURE_CLASS_ROWS = 20, 200
 _MOST_MISMATCH = 3.0  # between stated odds and those shown, which a short training also tilts
@@ -60,7 +61,7 @@ def check_class_weights(stated: Floats, shown: Floats) -> None:
 
 
 def balancing(counts: NodeCounts) -> Floats:
-    """Return the (classes,) weights that give each the same total. Few rows are taken with half of one more."""
+    """Return the (classes,) weights that give each the same total. Half a row is added to each."""
     n_rows = _class_sizes(counts) + 0.5
     return np.asarray(n_rows.mean() / n_rows)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.restructure import tidy
-from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.fractions import denominators
 from future_onnx.unlearn.regrow.growing import Growth, Sites, as_ensemble, features_of, grow_at
 from future_onnx.unlearn.regrow.survey import Survey
+from future_onnx.unlearn.rows.group import per_class
 from future_onnx.unlearn.sweeps import descend, sum_up
 
 _SMALLEST = 0.05  # the share of the nodes that show a limit on size

@@ -8,8 +8,6 @@ import numpy as np
 from converters.ensemble import Ensemble
 from converters.kernels import in_parallel
 from converters.restructure import graft
-from future_onnx.unlearn.counts import group_of
-from future_onnx.unlearn.coverage import Coverage, check_trained_rows
 from future_onnx.unlearn.edits.pruning import merge_twins
 from future_onnx.unlearn.influence.forest.sampling import check_drawn
 from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
@@ -19,6 +17,8 @@ from future_onnx.unlearn.regrow.sites import find_sites
 from future_onnx.unlearn.regrow.survey import Survey
 from future_onnx.unlearn.regrow.table import Table, make_table
 from future_onnx.unlearn.regrow.weights import balanced_weight, own_weight
+from future_onnx.unlearn.rows.coverage import Coverage, check_trained_rows
+from future_onnx.unlearn.rows.group import group_of
 
 _WORK = 0.2  # the share of a retrain's work that is spent on regrowing from as high up as it allows
 _CHECKED_ROWS = 500

@@ -165,5 +165,5 @@ def _chance(n: float | Floats) -> Floats:
     return factor
 
 
-def _differs(ratio: float | Floats, tolerance: Floats) -> bool:
+def _differs(ratio: float | Floats, tolerance: float | Floats) -> bool:
     return bool(np.any(np.maximum(ratio, 1 / ratio) > tolerance))

@@ -6,9 +6,9 @@ Weighted leaves lie on a grid of their own, and regrown ones on a slightly diffe
 import numpy as np
 
 from converters.ensemble import Ensemble, Floats
-from future_onnx.unlearn.counts import per_class
 from future_onnx.unlearn.fractions import denominators
 from future_onnx.unlearn.regrow.survey import Survey
+from future_onnx.unlearn.rows.group import per_class
 
 _SMALL_LEAF = 200  # rows, up to which a leaf's digits can show that it is a fraction
 _USUAL_ODDS = np.array([1, 2, 3, 4, 1 / 2, 1 / 3, 1 / 4, 2 / 3, 3 / 2])

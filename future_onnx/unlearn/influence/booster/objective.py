@@ -6,9 +6,10 @@ import numpy as np
 
 from converters.ensemble import Link
 from future_onnx.errors import BadData, CannotForget
-from future_onnx.unlearn.counts import Group, NodeCounts
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.losses import LOSSES, Loss, parse_loss
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group
 
 _N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 10_000, 60
 _POWERS = np.arange(11, 20) / 10
@@ -74,7 +75,7 @@ class _Replay:
         self.leaves = [np.unique(leaves, return_inverse=True)[1] for leaves in rows.leaves[trees]]
 
     def misfit(self, loss: Loss) -> tuple[float, float]:
-        """Return the share of the leaves' gradients that steps leave unexplained, and its size over chance."""
+        """Return the share of the leaves' gradients that is not explained, and its size over chance."""
         found, weights = [], self.rows.weights[:, 0]
         for leaves, steps, scores in zip(self.leaves, self.steps, self.scores, strict=True):
             residual, curvature = (weights * part for part in loss(self.rows.labels[:, 0], scores))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from converters.ensemble import Ensemble, Floats, Indices
 from converters.kernels import in_parallel, kernel
 from converters.routing import sum_leaves
-from future_onnx.unlearn.counts import Group, NodeCounts
 from future_onnx.unlearn.losses import Loss
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group
 from future_onnx.unlearn.sweeps import sum_up
 
 
@@ -66,7 +68,7 @@ def add_moments(
     Return the (rows, outputs) residuals.
     """
     # Single precision is what the trainers use, and its exponential is several times as fast.
-    at = scores.astype(np.float32) if loss.link.classifies else scores
+    at: Any = scores.astype(np.float32) if loss.link.classifies else scores
     residual, curvature = (group.weights * part for part in loss(group.labels, at))
     arguments = leaves.view(np.uint32), members.first_output, residual, curvature, moments
     in_parallel(_add_moments, len(leaves), *arguments, work=leaves.size * moments.shape[1])

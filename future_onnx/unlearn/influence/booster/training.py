@@ -8,11 +8,12 @@ from converters.ensemble import Floats
 from converters.kernels import in_background
 from future_onnx.errors import BadData
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import NodeCounts, group_of
 from future_onnx.unlearn.influence.booster.replay import Booster, Sums
 from future_onnx.unlearn.influence.contrasts import Contrasts
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.recipe.shape import is_symmetric
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import group_of
 from future_onnx.unlearn.sweeps import shrunk_mean
 
 _OPENING_ROUNDS = 20  # that are replayed on every row, if the others cannot be

@@ -1,6 +1,6 @@
 """Uses the bootstrap as a holdout that every forest carries with it.
 
-A row is drawn Poisson(1) times for each tree, so about 37% of the trees never saw it. We cannot tell which,
+A row is usually drawn Poisson(1) times for each tree, so 37% of the trees never saw it. We cannot tell which,
 but on average the draws leave it exp(-reach) of the error that it would have had unseen.
 """
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from converters.ensemble import Floats
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import Group
 from future_onnx.unlearn.influence.forest.cross_fit import N_FOLDS, branches, correct_rows
 from future_onnx.unlearn.influence.forest.paths import MOST_DRAWS, Paths, dots, repeats_label
 from future_onnx.unlearn.influence.scale import FEWEST_ROWS
 from future_onnx.unlearn.recipe.shape import has_random_cuts
+from future_onnx.unlearn.rows.group import Group
 
 _GRID = np.linspace(-3, 3, 241)  # in standard deviations
 _USUAL_ODDS = 3.0  # logarithmic
@@ -78,14 +78,8 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
     along = np.sign(influence) * (paths.draws(forget) <= MOST_DRAWS)
     along /= (along * influence).sum() or 1.0
     ratio = max(float((along * paths.out_of_bag()).sum()), 1e-9)
-    most = max(
-        float(
-            (
-                along * (forget.labels - forget.scores) * np.expm1(paths.draws(forget).clip(0, MOST_DRAWS))
-            ).sum()
-        ),
-        1e-9,
-    )
+    odds = np.expm1(np.minimum(paths.draws(forget), MOST_DRAWS))
+    most = max(float((along * odds * (forget.labels - forget.scores)).sum()), 1e-9)
     factor = min(ratio ** (grown.mean() ** 2), most) if along.any() else 1.0
     if complete or e.n_trees < N_FOLDS or ratio < factor / 3:
         return factor * influence
@@ -109,10 +103,8 @@ def _without_bootstrap(paths: Paths) -> Paths:
 
 
 def _centre(paths: Paths) -> Floats:
-    counts = paths.counts
-    return np.asarray(
-        np.average(counts.anchors.scores, 0, counts.anchors.weights[:, 0]) - counts.ensemble.base
-    )
+    anchors = paths.counts.anchors
+    return np.asarray(np.average(anchors.scores, 0, anchors.weights[:, 0]) - paths.counts.ensemble.base)
 
 
 def _observed_gaps(paths: Paths, groups: list[Group]) -> Floats:

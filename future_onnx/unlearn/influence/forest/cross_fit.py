@@ -12,8 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 from converters.ensemble import Floats, Link
-from future_onnx.unlearn.counts import Group, NodeCounts
 from future_onnx.unlearn.influence.forest.paths import Paths
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group
 from future_onnx.unlearn.sweeps import sum_up
 
 N_FOLDS = 10

@@ -8,15 +8,16 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.routing import sum_leaves
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.counts import Group, NodeCounts
 from future_onnx.unlearn.influence.contrasts import Contrasts
 from future_onnx.unlearn.influence.scale import Split
 from future_onnx.unlearn.recipe.shape import has_random_cuts
+from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import Group
 from future_onnx.unlearn.sweeps import shrunk_mean, sum_down, sum_up, tally
 
 _PURE_SHARE = 0.8  # of the leaves above the depth limit. Rows that differ only in label leave a few mixed.
 _LEAST_REPEATS = 0.15  # of a row's leaves, which takes a bootstrap of a sixth of the rows
-MOST_DRAWS = 2.0
+MOST_DRAWS = 2.0  # of a row, past which too few trees never saw it
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Paths:
         return np.asarray(factor * (once - self.mean(forget, votes, trees)))
 
     def left_out(self) -> Floats:
-        """Return the forget rows' influence, if each is in every tree once, and shares its leaves with others."""
+        """Return the forget rows' influence, if each is in every tree once, and never alone in a leaf."""
         e, forget, mass = self.counts.ensemble, self.counts.forget, np.maximum(self.splits.mass, 2)
         # Taking a row out of a mean is exact, and the search for splits adds to that.
         left = np.exp(-constants.RANDOM_CUT_SEARCH * sum_down(e, self.pull.copy())) * (1 - 1 / mass)
@@ -121,7 +122,7 @@ class Paths:
         return odds, odds * self.votes
 
     def _lend(self, part: Floats | float) -> tuple[Floats, Floats]:
-        """Return the (nodes, 1) share of its label that a row lends, and the (nodes, width) means displaced."""
+        """Return the (nodes, 1) share of its label that a row lends, and the means that this displaces."""
         e, lent = self.counts.ensemble, -part * np.expm1(-self.pull)
         displaced = sum_down(e, lent * (self.splits.mean - self.splits.step))
         return sum_down(e, lent), displaced
@@ -168,7 +169,7 @@ def grown_out_leaves(e: Ensemble, trained: Group) -> Flags:
     short = e.is_leaf & (e.depth < e.depth.max())
     if e.link is not Link.PROBABILITY:  # Each such leaf then holds one row's label.
         repeats = repeats_label(e, sample) & short[sample.leaves]
-        return short[:, None] & (repeats.sum() > _LEAST_REPEATS * short[sample.leaves].sum())
+        return np.asarray(short[:, None] & (repeats.sum() > _LEAST_REPEATS * short[sample.leaves].sum()))
     votes = e.value * e.n_voters
     is_pure = short & (dots(votes, 1 - votes)[:, 0] < 1e-5)
     # Under a limit on leaf size, a row of another class would have made a pure leaf mixed, and not split it.

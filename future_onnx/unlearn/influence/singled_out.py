@@ -1,4 +1,4 @@
-"""A group that the trees set apart, such as a backdoor, looks like signal, and so has no influence to speak of.
+"""A group that the trees set apart, such as a backdoor, looks like signal, and so seems to have no influence.
 
 Only other rows can show whether its branches hold anyone else.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 from converters.ensemble import Floats
 from future_onnx.errors import CannotForget
-from future_onnx.unlearn.counts import NodeCounts
+from future_onnx.unlearn.rows.counts import NodeCounts
 
 _FEWEST_ROWS = 20
 
@@ -33,6 +33,7 @@ def check_not_singled_out(counts: NodeCounts, n_trees: int, start: Floats | None
     size = np.bincount(usual[is_settled]).max(initial=0)
     if size >= max(_FEWEST_ROWS, len(forget) / 3):
         raise CannotForget(
-            f"The trees set {size:,} of the forget rows apart as a group, as with a backdoor, and nothing shows "
-            "whether other people belong to it. Give the other training rows with --retain. A sample will do."
+            f"The trees set {size:,} of the forget rows apart as a group, as with a backdoor, and nothing "
+            "shows whether other people belong to it. Give the other training rows, or a sample of them, "
+            "with --retain."
         )

@@ -1,0 +1,53 @@
+"""Sums each split's pull along the forget rows' paths, and measures the scale of the result."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from converters.ensemble import Floats
+from converters.routing import sum_leaves
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.influence.booster.training import Training
+from future_onnx.unlearn.influence.scale import Split, measure_scale
+from future_onnx.unlearn.recipe.shape import is_symmetric
+from future_onnx.unlearn.rows.group import Group
+from future_onnx.unlearn.sweeps import sum_down
+
+_MOST_SIGNAL = 0.6  # of the late rounds, however short the booster
+_MEASURED_ROWS = 3000
+
+
+def measured_influence(
+    training: Training, step: Floats, pull: Floats, noise_share: Floats, doubt: float
+) -> Floats:
+    """Return the forget rows' influence, from each split's (nodes, width) `pull` on a unit of residual."""
+    counts, booster, e = training.counts, training.booster, training.counts.ensemble
+
+    def parted(share: Floats) -> tuple[Split, Split | None, Split | None]:
+        noise, whole, noisy = (sum_down(e, part) for part in (share * step, pull.copy(), share * pull))
+
+        def split(group: Group, residuals: Iterable[Floats] = (), n_alike: Floats | float = 1.0) -> Split:
+            own = np.zeros((2, *group.scores.shape))
+            for residual, (trees, members) in zip(residuals, booster.rounds, strict=False):
+                for total, part in zip(own, (whole, noisy), strict=True):
+                    total += residual[: len(group)] * sum_leaves(members, group.leaves[trees], part)
+            return Split(group, sum_leaves(e, group.leaves, noise), *(n_alike * own))
+
+        retained = (
+            split(counts.anchors[:_MEASURED_ROWS], training.anchors.residuals) if counts.labelled else None
+        )
+        unseen = split(counts.unseen) if counts.unseen else None
+        return split(counts.forget, training.forget.residuals, counts.n_alike), retained, unseen
+
+    # The weak splits of the first third of the rounds may well be signal.
+    forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])
+    factor = 1.0
+    if not is_symmetric(e):  # There, weak splits ride on their level's signal.
+        signal = min(constants.SIGNAL_AGE / (training.newton.rate * len(booster.rounds)), _MOST_SIGNAL)
+        factor = measure_scale(counts, forget, retained, signal, doubt)
+    if counts.unseen:
+        forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
+        assert unseen is not None
+        rows = forget.times(factor), retained and retained.times(factor)
+        factor *= measure_scale(counts, *rows, unseen, constants.HOLDOUT_PRIOR_DOUBT)
+    return factor * forget.influence

@@ -1,0 +1,32 @@
+"""Guesses the share of the retained rows at each node, from a few rows and the trees' shape."""
+
+import numpy as np
+
+from converters.ensemble import Ensemble, Floats, Link
+from future_onnx.unlearn import constants
+from future_onnx.unlearn.sweeps import shrunk_mean, sum_down, sum_up
+
+
+def guess_shares(e: Ensemble, seen: Floats, forget_count: Floats) -> Floats:
+    """Return (nodes,) shares, if so many rows were `seen` to pass. Each split has a beta prior of its own."""
+    if e.count is None:
+        prior = sum_up(e, _leaf_sizes(e, seen))
+        strength: Floats | float = constants.SHAPE_WORTH
+    else:
+        prior = sum_up(e, np.where(e.is_leaf, np.maximum(e.count - forget_count, 0.1), 0))
+        strength = prior[e.parent]
+    step = (seen + strength * prior / prior[e.parent]) / (seen[e.parent] + strength)
+    return np.exp(sum_down(e, np.log(step)))
+
+
+def _leaf_sizes(e: Ensemble, seen: Floats) -> Floats:
+    """Guess each leaf's relative size. A leaf is a run of rows that agree: short for a rare class."""
+    if e.link is not Link.PROBABILITY:
+        return e.is_leaf.astype(float)
+    votes = e.value * e.n_voters
+    around = shrunk_mean(e, sum_up(e, votes * seen[:, None]), seen, 3.0)[e.parent]
+    agreement = np.einsum("nk,nk->n", around, votes)
+    if votes.shape[1] == 1:
+        agreement += (1 - around[:, 0]) * (1 - votes[:, 0])
+    sizes: Floats = e.is_leaf / np.maximum(1.02 - agreement, 0.02)
+    return sizes
