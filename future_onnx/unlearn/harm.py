@@ -17,12 +17,11 @@ def check_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> None:
     """Stop unless `edited` is near `start`, which is the original less what was plainly the forget rows'."""
     counts, forget = estimate.counts, estimate.counts.forget
     link = Link.IDENTITY if edited.link is Link.EXP else edited.link  # Amounts are compared by their ratio.
-    rows = (counts.probes if len(counts.probes) >= 100 else counts.anchors).rows
-    before, after = (link.apply(score(e, rows)) for e in (start, edited))
+    before, after = (link.apply(score(e, counts.others)) for e in (start, edited))
     unseen = link.apply(forget.scores - estimate.influence)
     errors = estimate.influence if edited.link is Link.EXP else forget.labels - unseen
-    # A few rows hardly show the model's error, which is taken to be at least a quarter of its variance.
-    error = max(np.mean(errors**2), before.var(axis=0).mean() / 4, 1e-300)
+    # A few rows hardly show the model's error, so it has a floor.
+    error = max(np.mean(errors**2), before.var(axis=0).mean() / 4, 0.02 * link.classifies, 1e-300)
     harm = np.mean((after - before) ** 2) / error
     allowed = _LEAST + _FOR_ONE_TREE / edited.n_voters**2 + _PER_SHARE * len(forget) / estimate.n_trained
     if harm > allowed:

@@ -5,13 +5,14 @@ import pytest
 
 import converters
 from converters.routing import predict
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.losses import LOSSES
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Given, Options
 from future_onnx.unlearn.rows import counts
-from tests.unlearn.trials import Trial, examples, fit, forget_first, trial
+from tests.unlearn.trials import MOST_LEFT, Trial, examples, fit, forget_first, trial
 from tests.zoo import export, make_rows
 from tests.zoo.trainers import make_estimator
 
@@ -26,24 +27,54 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("share", "knowledge", "most_left"), [(1, "all", 0.25), (0.1, "sample", 0.35), (0, "none", 0.45)]
-)
+@pytest.mark.parametrize("share", MOST_LEFT)
 @pytest.mark.parametrize("case", CASES, ids="-".join)
-def test_memorisation_goes_and_unseen_rows_do_not_suffer(case, share, knowledge, most_left):
-    experiment = trial(*case)
-    outcome = experiment.forget(share)
-    assert outcome.knowledge == knowledge
-    assert abs(experiment.left(outcome.ensemble)) < most_left
-    assert experiment.harm(outcome.ensemble) < 1.08
+def test_memorisation_goes_and_unseen_rows_do_not_suffer(case, share):
+    assert trial(*case).misses(share) == []
+
+
+@pytest.mark.parametrize(("share", "knowledge"), [(1, "all"), (0.1, "sample"), (0, "none")])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_how_much_was_given_is_recognised(trainer, share, knowledge):
+    assert trial(trainer, "binary").forget(share).knowledge == knowledge
 
 
 @pytest.mark.parametrize("trainer", ["forest", "xgboost"])
 def test_forty_percent(trainer):
-    experiment = trial(trainer, "binary", 0.4)
-    edited = experiment.forget().ensemble
-    assert abs(experiment.left(edited)) < 0.25
-    assert experiment.harm(edited) < 1.08
+    assert trial(trainer, "binary", 0.4).misses(1) == []
+
+
+@pytest.mark.parametrize("share", [0.1, 0])
+def test_a_small_bootstrap_is_read_from_the_votes(share):
+    experiment = trial("forest", "binary", max_samples=0.3)
+    assert experiment.forget(share).recipe.row_sampling == pytest.approx(0.3, abs=0.1)
+    assert experiment.misses(share) == []
+
+
+def test_a_holdout_corrects_a_formula_that_is_far_out(monkeypatch):
+    experiment = trial("extra", "binary", min_samples_leaf=3)
+    monkeypatch.setattr(constants, "RANDOM_CUT_GAIN", 0.4)
+    monkeypatch.setattr(constants, "RANDOM_CUT_SEARCH", 0.1)
+    forget, holdout = examples(experiment.rows[:300], experiment.labels[:300]), make_rows("binary", 2000, 13)
+    blind, measured = (
+        unlearn(experiment.model.ensembles[0], forget, None, Options(), unseen=unseen)
+        for unseen in (None, examples(*holdout))
+    )
+    assert (blind.used_unseen, measured.used_unseen) == (False, True)
+    assert abs(experiment.left(measured.ensemble)) < MOST_LEFT[0] < experiment.left(blind.ensemble)
+
+
+@pytest.mark.parametrize("share", [1, 0])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_people_with_many_rows(trainer, share):
+    (rows, labels), people = make_rows("binary", 3000, seed=11), np.arange(300) % 60
+    rows[:300], labels[:300] = (
+        rows[people] + [0, 0.01, 0, 0, 0] * (np.arange(300)[:, None] // 60),
+        labels[people],
+    )
+    retrains = [fit(trainer, rows[300:-n], labels[300:-n], seed=n).ensembles[0] for n in (3, 9)]
+    experiment = Trial(fit(trainer, rows, labels), retrains, rows, labels, 300, make_rows("binary", 3000, 12))
+    assert abs(experiment.left(experiment.forget(share).ensemble)) < MOST_LEFT[0]
 
 
 @pytest.mark.parametrize(
@@ -55,18 +86,15 @@ def test_forty_percent(trainer):
     ],
     ids=lambda settings: settings["trainer"],
 )
-def test_class_weights(settings):
-    experiment = trial(task="binary", **settings)
-    edited = experiment.forget().ensemble
-    assert abs(experiment.left(edited)) < 0.3
-    assert experiment.harm(edited) < 1.08
+@pytest.mark.parametrize("share", [1, 0])
+def test_class_weights(settings, share):
+    assert trial(task="binary", **settings).misses(share) == []
 
 
 @pytest.mark.parametrize("share", [1, 0.1, 0])
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_random_thresholds_memorise_less(task, share):
-    experiment = trial("extra", task, min_samples_leaf=3)
-    assert abs(experiment.left(experiment.forget(share).ensemble)) < 0.35
+    assert trial("extra", task, min_samples_leaf=3).misses(share) == []
 
 
 @pytest.mark.parametrize(("share", "most_left"), [(1, 0.35), (0.2, 0.45)])
@@ -85,11 +113,10 @@ def test_sets_picked_from_many_categories_memorise_more(share, most_left):
     assert abs(experiment.left(experiment.forget(share).ensemble)) < most_left
 
 
-@pytest.mark.parametrize(("share", "most_left"), [(1, 0.25), (0.1, 0.35), (0, 0.45)])
+@pytest.mark.parametrize("share", MOST_LEFT)
 @pytest.mark.parametrize("task", ["binary", "regression"])
-def test_a_booster_trained_long_past_its_signal(task, share, most_left):
-    experiment = trial("xgboost", task, n_estimators=500)
-    assert abs(experiment.left(experiment.forget(share).ensemble)) < most_left
+def test_a_booster_trained_long_past_its_signal(task, share):
+    assert trial("xgboost", task, n_estimators=500).misses(share) == []
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
@@ -119,10 +146,7 @@ def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monke
 
 
 def test_a_log_link():
-    experiment = trial("lightgbm", "regression", objective="poisson")
-    edited = experiment.forget().ensemble
-    assert abs(experiment.left(edited)) < 0.35
-    assert experiment.harm(edited) < 1.08
+    assert trial("lightgbm", "regression", objective="poisson").misses(1) == []
 
 
 @pytest.mark.parametrize(("share", "bounds"), [(1, (0.6, 1.4)), (0, (0.3, 2.5))])
@@ -132,7 +156,7 @@ def test_one_row_at_a_time(trainer, share, bounds):
     original, rows, labels = experiment.model.ensembles[0], experiment.rows, experiment.labels
     own = lambda ensemble, i: predict(ensemble, rows[i, None])[0, labels[i]]  # noqa: E731
     moved = wanted = 0
-    for i in range(0, experiment.n_forget, 8):
+    for i in range(0, experiment.n_forget, 3):
         edited = forget_first(experiment.model, np.roll(rows, -i, 0), np.roll(labels, -i), 1, share).ensemble
         moved += own(original, i) - own(edited, i)
         wanted += own(original, i) - np.mean([own(retrain, i) for retrain in experiment.retrains])

@@ -18,6 +18,7 @@ SETTINGS = {
     "lightgbm": {"n_estimators": 100, "num_leaves": 24},
     "gbdt": {"n_estimators": 40, "max_depth": 5},
 }
+MOST_LEFT = {1: 0.15, 0.1: 0.25, 0: 0.35}  # by the share of the retained rows given
 
 
 def fit(trainer, rows, labels, format="onnx", seed=0, **settings):
@@ -52,14 +53,12 @@ class Trial:
     def errors(self, ensemble, power=1):
         """Return the mean error on the forget rows and on unseen rows."""
         groups = (self.rows[: self.n_forget], self.labels[: self.n_forget]), self.unseen
-        found = []
-        for rows, labels in groups:
-            predicted = predict(ensemble, rows)
-            truth = (
-                labels[:, None] == np.arange(predicted.shape[1]) if self.model.classes else labels[:, None]
-            )
-            found.append((np.abs(predicted - truth) ** power).sum(axis=1).mean())
-        return np.array(found)
+        return np.array([self._errors(ensemble, *group, power).mean() for group in groups])
+
+    def _errors(self, ensemble, rows, labels, power=1):
+        predicted = predict(ensemble, rows)
+        truth = labels[:, None] == np.arange(predicted.shape[1]) if self.model.classes else labels[:, None]
+        return (np.abs(predicted - truth) ** power).sum(axis=1)
 
     def left(self, ensemble):
         """Return the memorisation left: 1 is untouched, 0 is retrained, and below 0 is overshoot."""
@@ -68,6 +67,17 @@ class Trial:
             np.diff(self.errors(e) - reference)[0] for e in (ensemble, self.model.ensembles[0])
         )
         return ours / untouched
+
+    def misses(self, share, **options):
+        """Return the documented bars that the edit misses. Those on `left` allow three standard errors."""
+        edited, n_unseen = self.forget(share, **options).ensemble, len(self.unseen[0])
+        first, second = (self._errors(retrain, *self.unseen) for retrain in self.retrains)
+        gap = np.diff(self.errors(self.model.ensembles[0]) - self.errors(self.retrains[0]))[0]
+        chance = np.std(first - second) * np.sqrt(0.75 / self.n_forget + 0.75 / n_unseen) / gap
+        left, harm = self.left(edited), self.harm(edited)
+        return [f"left {left:.2f}"] * int(abs(left) > max(MOST_LEFT[share], 3 * chance)) + [
+            f"harm {harm:.3f}"
+        ] * int(harm > 1.08)
 
     def harm(self, ensemble):
         """Return the squared error on unseen rows, over that of the worst retrain."""

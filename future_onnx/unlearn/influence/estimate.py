@@ -23,10 +23,9 @@ class Estimate:
         counts, weights = self.counts, self.counts.class_weights
         recipe = replace(self.recipe, class_weights=None if weights is None else relative(weights))
         knowledge: Knowledge = "all" if self.complete else "sample" if counts.retain else "none"
-        # Drift is read from real rows if there are any, and best from those that were not held still.
-        groups = (counts.probes, counts.anchors) if counts.retain else (counts.unseen, counts.anchors)
-        anchors = next((group for group in groups if group and len(group) >= 200), counts.anchors).rows
-        return Outcome(edited, knowledge, anchors, technique, recipe=recipe, used_unseen=bool(counts.unseen))
+        return Outcome(
+            edited, knowledge, counts.others, technique, recipe=recipe, used_unseen=bool(counts.unseen)
+        )
 
 
 @dataclass(frozen=True)

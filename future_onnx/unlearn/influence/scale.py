@@ -15,9 +15,9 @@ from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group
 
 FEWEST_ROWS = 30
-_PLAIN, _SURE = 3.0, 2.0  # standard errors
+_PLAIN = 3.0  # standard errors
 _SLIGHT = 0.02  # of the spread of predictions
-_ABSENT = 0.5  # of the usual influence; rows that surely lack more than this were not trained on
+_SLIGHT_FACTOR = 0.15  # of the guessed influence
 
 NEVER_SEEN = (
     "The model shows no sign of having been trained on the forget rows. Their labels may be the wrong way "
@@ -51,9 +51,6 @@ class Measured:
     error: float
     size: float  # what the guessed influence mends on a row
 
-    def is_plainly_below(self, other: "Measured") -> bool:
-        return bool(other.factor - self.factor > _ABSENT + _SURE * np.hypot(self.error, other.error))
-
 
 def measure_scale(
     counts: NodeCounts, forget: Split, retained: Split | None, baseline: Split | float, doubt: float
@@ -74,27 +71,30 @@ def measure_scale(
             found = [own]
         precisions = np.array([measured.error**-2 for measured in found])
         pooled, size = np.average([(measured.factor, measured.size) for measured in found], 0, precisions)
+        signal, scatter, bias = 0.0, 1 / precisions.sum(), 0.0
         if isinstance(baseline, Split):
             mended = _dots(_errors(link, baseline, 0.0), baseline.noise) / size
-            signal, variance = mended.mean(), mended.var() / len(mended)
+            signal, scatter = mended.mean(), scatter + mended.var() / len(mended)
         else:
-            signal, variance = (
-                baseline * pooled,
-                (constants.LATE_DOUBT + constants.SIGNAL_DOUBT * baseline) ** 2,
-            )
-        variance += 1 / precisions.sum()
-        factor = float(np.clip(pooled - signal, 1 / 4, 4) ** (doubt**2 / (doubt**2 + variance)))
+            pooled, bias = pooled * (1 - baseline), constants.LATE_DOUBT + constants.SIGNAL_DOUBT * baseline
+        measured = np.clip(pooled - signal, 1 / 4, 4)
+        variance = scatter / max(measured, 1) + bias**2  # of its logarithm, midway to the guess
+        factor = float(measured ** (doubt**2 / (doubt**2 + variance)))
     # Rows that the model is sure of, as those of a backdoor, have too little influence to be missed.
     scores = forget.group.scores
     moved = np.abs(link.apply(scores) - link.apply(scores - forget.influence)).mean()
     if not counts.options.allow_misfit and moved > _SLIGHT * link.apply(counts.anchors.scores).std():
-        _check_trained(own, others, Measured(1 + signal * isinstance(baseline, Split), doubt, size))
+        _check_trained(own, others, signal)
     return factor
 
 
-def _check_trained(own: Measured | None, others: Measured | None, usual: Measured) -> None:
+def _check_trained(own: Measured | None, others: Measured | None, signal: float) -> None:
+    """Refuse rows that surely have next to no influence, or under half of what the other group has."""
     for rows, rival, problem in (own, others, NEVER_SEEN), (others, own, NOT_TRAINING_DATA):
-        if rows and rows.is_plainly_below(usual) and (rival is None or rows.is_plainly_below(rival)):
+        if rows is None:
+            continue
+        most = rows.factor + _PLAIN * rows.error
+        if most < (rival.factor - rival.error) / 2 if rival else most < signal + _SLIGHT_FACTOR:
             raise BadData(problem + OVERRIDE)
 
 

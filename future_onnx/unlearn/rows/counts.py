@@ -19,7 +19,7 @@ from future_onnx.unlearn.sweeps import count, sum_up
 
 _MAX_CELLS = 25_000_000  # rows times trees whose leaves are kept; further retained rows are only counted
 _N_MADE_UP = 8000
-_N_PROBES = 3000
+_N_PROBES, _FEWEST_OTHERS = 3000, 200
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,16 @@ class NodeCounts:
     def probes(self) -> Group:
         """The first anchors. They steer no fit and no guess at node sizes, so they can check both."""
         return self.anchors[: min(_N_PROBES, len(self.anchors) // 6)]
+
+    @cached_property
+    def others(self) -> Floats:
+        """Rows on which to judge what an edit does to everyone else: real ones, and not held, if possible."""
+        for group in [self.probes, self.anchors] if self.retain else [self.unseen]:
+            if group and (len(group) >= _FEWEST_OTHERS or group is self.anchors):
+                return group.rows
+        return make_anchors(
+            self.ensemble, self.real_rows, _N_PROBES, np.random.default_rng(1), constants.FAR_VARIETY
+        )
 
     @cached_property
     def held(self) -> Group:

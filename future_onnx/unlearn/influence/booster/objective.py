@@ -12,7 +12,7 @@ from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group
 
 _N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 10_000, 60
-_POWERS = np.arange(11, 20) / 10
+_POWERS = np.arange(12, 19) / 10  # Any nearer to 1 or 2 is as good as Poisson or gamma.
 _MOST_EXCESS = 4.0  # a leaf's squared misfit over chance. Drawing a fifth of the rows would give this much.
 
 
@@ -76,12 +76,16 @@ class _Replay:
 
     def misfit(self, loss: Loss) -> tuple[float, float]:
         """Return the share of the leaves' gradients that is not explained, and its size over chance."""
+        # A line search has no curvature of its own, so a constant one may serve better than ours.
+        return min(self._misfit(loss, is_flat) for is_flat in {False, loss.searches_line})
+
+    def _misfit(self, loss: Loss, is_flat: bool) -> tuple[float, float]:
         found, weights = [], self.rows.weights[:, 0]
         for leaves, steps, scores in zip(self.leaves, self.steps, self.scores, strict=True):
             residual, curvature = (weights * part for part in loss(self.rows.labels[:, 0], scores))
             gradient, answer, square = (  # of each leaf, and then of the root
                 np.append(np.bincount(leaves, part), part.sum())
-                for part in (residual, curvature * steps, residual**2)
+                for part in (residual, (weights if is_flat else curvature) * steps, residual**2)
             )
             chance = np.sqrt(square + square[-1] / len(leaves) + 1e-200)
             gradient, answer = gradient / chance, answer / chance

@@ -41,6 +41,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
+    gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
     sampling = counts.options.row_sampling or (
         1 / (1 + min(newton.misfit, 1))
         if complete and not loss.searches_line and not is_symmetric(e)

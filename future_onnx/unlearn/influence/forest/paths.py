@@ -8,6 +8,7 @@ import numpy as np
 from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.routing import sum_leaves
 from future_onnx.unlearn import constants
+from future_onnx.unlearn.edits.values import is_among
 from future_onnx.unlearn.influence.contrasts import Contrasts
 from future_onnx.unlearn.influence.scale import Split
 from future_onnx.unlearn.recipe.shape import has_random_cuts
@@ -169,8 +170,16 @@ def grown_out_leaves(e: Ensemble, trained: Group) -> Flags:
     short = e.is_leaf & (e.depth < e.depth.max())
     if e.link is not Link.PROBABILITY:  # Each such leaf then holds one row's label.
         repeats = repeats_label(e, sample) & short[sample.leaves]
-        return np.asarray(short[:, None] & (repeats.sum() > _LEAST_REPEATS * short[sample.leaves].sum()))
+        is_shown = repeats.sum() > _LEAST_REPEATS * short[sample.leaves].sum()
+        return np.asarray(short[:, None] & (is_shown or _trees_share_labels(e)))
     votes = e.value * e.n_voters
     is_pure = short & (dots(votes, 1 - votes)[:, 0] < 1e-5)
     # Under a limit on leaf size, a row of another class would have made a pure leaf mixed, and not split it.
     return np.asarray(is_pure[:, None] & (is_pure.sum() > _PURE_SHARE * short.sum()))
+
+
+def _trees_share_labels(e: Ensemble) -> bool:
+    """Whether a regressor's first two trees have many leaves, all unlike, and mostly the same ones."""
+    first, second = (e.value[e.is_leaf & (e.tree == tree), 0] for tree in (0, 1))
+    is_varied = len(np.unique(first)) > max(len(first) / 4, 100)
+    return bool(is_varied and is_among(first, np.sort(second)).mean() > 0.45)

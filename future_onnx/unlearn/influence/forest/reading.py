@@ -46,5 +46,5 @@ def _holdout_scale(paths: Paths, influence: Floats, bootstrapped: bool) -> float
     paths = replace(paths, gain=float(paths.gain * np.abs(influence).sum() / formula))
     retained = paths.split(counts.probes) if counts.labelled else None
     unseen = paths.split(counts.unseen, is_trained=False)
-    doubt = constants.COUNTED_DOUBT if bootstrapped else constants.HOLDOUT_PRIOR_DOUBT
+    doubt = constants.COUNTED_DOUBT if bootstrapped else constants.GUESSED_DOUBT
     return measure_scale(counts, paths.split(counts.forget), retained, unseen, doubt)
