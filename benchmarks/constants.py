@@ -29,31 +29,44 @@ class Role:
     is_edit: bool = False  # Otherwise the estimate is judged alone, which is quicker.
 
 
+# The grid's requests are large, and it does not read files. So it cannot judge the constants for a few rows
+# (RATE_FROM_ANCHORS, CLASS_DISPERSION, NOISE_TO_SIGNAL, OWN_ERROR_WEIGHT, NEARBY_WEIGHT, the two varieties),
+# or those that keep a file natural (VISIBLE_CHANGE, THRESHOLD_WEIGHT, LAST_SPLIT_SHARE).
 ROLES = {
     "CANDIDATE_POWER": Role("booster", (ALL,), 0.15),
     "BOOSTER_NOISE_STRENGTH": Role("booster", (ALL,), 1e6),
     "BOOSTER_GAIN": Role("booster", (ALL,), 1),
     "SYMMETRIC_GAIN": Role("catboost", (ALL, NONE), "BOOSTER_GAIN"),
     "BLIND_GAIN": Role("booster", (NONE,), 1),
-    "LATE_STRENGTH": Role("booster", (TENTH,), 1),
+    "LATE_STRENGTH": Role("booster", (TENTH,), 2),
     "SYMMETRIC_LATE_STRENGTH": Role("catboost", (TENTH, NONE), "LATE_STRENGTH"),
+    "COUNTED_DOUBT": Role("booster", (ALL,), 0),
     "GUESSED_DOUBT": Role("booster", (TENTH,), "COUNTED_DOUBT"),
     "LATE_DOUBT": Role("booster", (ALL,), 0),
     "SIGNAL_AGE": Role("booster", (ALL,), 0),
     "SIGNAL_DOUBT": Role("booster", (ALL,), 0),
-    "HOLDOUT_DOUBT": Role("booster", (HOLDOUT,), 0),
+    "HOLDOUT_PRIOR_DOUBT": Role("booster", (HOLDOUT,), 1e3),
     "HOLDOUT_NOISE_POWER": Role("booster", (HOLDOUT,), 1),
-    "ERROR_LIMIT": Role("booster", (TENTH,), 1e3),
-    "FOREST_GAIN": Role("forest", (NONE,), 1),
+    "FOREST_GAIN": Role("forest", (TENTH,), 1),
     "RANDOM_CUT_GAIN": Role("extra", (TENTH, NONE), "FOREST_GAIN"),
-    "BLIND_CUT_GAIN": Role("extra", (NONE,), 1),
+    "RANDOM_CUT_SEARCH": Role("extra", (TENTH, NONE), 0),
     "FOREST_GAIN_DOUBT": Role("forest", (TENTH,), 1e-3),
     "FOREST_NOISE_Z2": Role("forest", (TENTH,), 1e6),
     "FOREST_MEDIAN_Z2": Role("forest", (TENTH,), 1),
-    "DEPTH_LIMIT_Z2": Role("forest", (TENTH,), 0),
-    "MOST_LENT": Role("forest", (TENTH,), 1e3),
-    "REGRESSION_GAP": Role("forest", (TENTH,), 1),
     "DRAWN_SHARE": Role("drawn", (TENTH, NONE), 1),
+    "SHAPE_WORTH": Role("forest", (TENTH,), 1e3),
+    "MADE_UP_WORTH": Role("booster", (NONE,), 0),
+    "CROSS_WORTH": Role("forest", (TENTH,), 0),
+    "LEAF_WEIGHT": Role("booster", (TENTH,), 1, is_edit=True),
+    "LEAF_RIDGE": Role("booster", (TENTH,), 1e-3, is_edit=True),
+    "REGRESSOR_AIM": Role("booster", (TENTH,), 1, is_edit=True),
+    "BLIND_AIM": Role("booster", (NONE,), 1, is_edit=True),
+    "STRANGERS_SHARE": Role("booster", (TENTH,), 0, is_edit=True),
+    "PURE_WEIGHT": Role("forest", (TENTH,), "MIXED_WEIGHT", is_edit=True),
+    "MIXED_WEIGHT": Role("forest", (TENTH,), "PURE_WEIGHT", is_edit=True),
+    "MOST_STEP_COST": Role("forest", (TENTH,), 1e9, is_edit=True),
+    "MOST_SHARED": Role("forest", (TENTH,), 0, is_edit=True),
+    "RIVAL_SHARE": Role("forest", (TENTH,), 1, is_edit=True),
 }
 
 

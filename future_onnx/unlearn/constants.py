@@ -9,7 +9,7 @@ CANDIDATE_POWER = 0.3
 BOOSTER_NOISE_STRENGTH = 1.0  # at which half of a split's contrast is noise
 BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
 SYMMETRIC_GAIN = 0.9  # the same where one test serves a whole level
-BLIND_GAIN = 1.25  # with no retained rows, when small leaves look larger than they are
+BLIND_GAIN = 1.25  # a classifier's, with no retained rows, when small leaves look larger than they are
 LATE_STRENGTH = 0.8  # of late splits, from which the training rows are counted
 SYMMETRIC_LATE_STRENGTH = 0.29  # the same for symmetric trees
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
@@ -45,10 +45,10 @@ FAR_VARIETY = 4.0  # and when they size the nodes for the influence
 
 # A booster's edit
 LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs
-THRESHOLD_WEIGHT = 30.0  # and when thresholds move
+THRESHOLD_WEIGHT = 100.0  # and when thresholds move
 LEAF_RIDGE = 0.3  # for each unit of a leaf's curvature
-NOISE_SHRINKAGE = 1.5  # of everyone's fitted noise, for each share of the rows that is forgotten
-REGRESSOR_BUDGET = 0.04  # of the predictions' variance, likewise, past which a regressor aims short
+REGRESSOR_AIM = 0.92  # of the influence
+BLIND_AIM = 0.75  # the same with no retained rows
 STRANGERS_SHARE = 0.6  # of the fit that the anchors lose by their own predictions, which are too sure
 VISIBLE_CHANGE = 0.04  # of the leaves, past which thresholds move first
 

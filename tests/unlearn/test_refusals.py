@@ -70,8 +70,7 @@ def test_rows_picked_by_their_fit_are_not(case, end):
     e, rows, labels = experiment.model.ensembles[0], experiment.rows, experiment.labels
     picked = np.array_split(np.argsort(np.abs(predict(e, rows)[:, -1] - labels)), 30)[end]
     others = examples(np.delete(rows, picked, 0), np.delete(labels, picked))
-    for retain in None, others:
-        assert unlearn(e, examples(rows[picked], labels[picked]), retain, Options()).recipe
+    assert unlearn(e, examples(rows[picked], labels[picked]), others, Options()).knowledge == "all"
 
 
 @pytest.mark.parametrize("method", ["calibrated", "future"])

@@ -16,7 +16,6 @@ from future_onnx.unlearn.rows.anchors import cross_rows
 _MOST_CROSSES, _MOST_CELLS = 16_000, 5_000_000
 _N_LARGEST = 50  # predictions that are always held, under a log link
 _CROSS_RATE = 0.3  # of a row's cells, so that it stays a near neighbour
-_LEAST_AIM = 0.85
 _MOST_STRETCH = 8.0  # Rows that need more have no leaves of their own, and going on would only move everyone.
 
 
@@ -43,14 +42,10 @@ def fit_leaves(
     # Rows never seen are about as unsure as the forget rows will be, however sure the training rows are.
     unsure = doubt.mean() / 2
 
-    # The forget rows brought their share of everyone's fitted noise, which all the rows show well enough.
-    shrinkage = constants.NOISE_SHRINKAGE * len(forget) / estimate.n_trained * estimate.complete
-
     def holding(rows: Floats, n_stood_for: float) -> Block:
         leaves = route(e, rows)
         weight = _slope(e.link, e.base + sum_leaves(e, leaves, e.value)) + unsure
-        shift = -shrinkage * sum_leaves(e, leaves, estimate.noise)
-        return Block(free.slots(leaves), weight * n_stood_for / len(rows), shift)
+        return Block(free.slots(leaves), weight * n_stood_for / len(rows), np.zeros(weight.shape))
 
     held = np.vstack([group.rows for group in (counts.held, counts.unseen) if group])
     if e.link is Link.EXP:
@@ -92,14 +87,7 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
         shared = np.clip(strangers_lose(counts, scores, scores + stretch * on_probes), 0, abs(own) / 2)
         if own > shared:
             stretch = min(stretch * lost(target.shift) / (own - shared), _MOST_STRETCH)
-    if e.link.classifies or not len(scores):
-        return stretch
-    # A regressor pays for the change in everyone's error, so where that is dear it aims a little short.
-    before, after = (e.link.apply(scores + part) for part in (0, stretch * on_probes))
-    allowed = constants.REGRESSOR_BUDGET * before.var(axis=0).mean() * len(counts.forget) / estimate.n_trained
-    return stretch * float(
-        np.clip(np.sqrt(allowed / (np.mean((after - before) ** 2) + 1e-300)), _LEAST_AIM, 1)
-    )
+    return stretch
 
 
 def _slope(link: Link, scores: Floats) -> Floats:

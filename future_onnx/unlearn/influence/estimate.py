@@ -19,12 +19,15 @@ class Estimate:
     influence: Floats  # (forget rows, outputs) how far each moved its own score, choice of splits included
     count: Floats  # (nodes,) of retained rows, given or not
 
+    @property
+    def knowledge(self) -> Knowledge:
+        return "all" if self.complete else "sample" if self.counts.retain else "none"
+
     def outcome(self, edited: Ensemble, technique: Technique) -> Outcome:
         counts, weights = self.counts, self.counts.class_weights
         recipe = replace(self.recipe, class_weights=None if weights is None else relative(weights))
-        knowledge: Knowledge = "all" if self.complete else "sample" if counts.retain else "none"
         return Outcome(
-            edited, knowledge, counts.others, technique, recipe=recipe, used_unseen=bool(counts.unseen)
+            edited, self.knowledge, counts.others, technique, recipe=recipe, used_unseen=bool(counts.unseen)
         )
 
 
@@ -34,8 +37,8 @@ class BoosterEstimate(Estimate):
 
     refitted: Ensemble  # the same splits, with the leaves that the retained rows alone would have given
     mass: Floats  # (nodes, width) the curvature of the training loss in each leaf
-    noise: Floats  # (nodes, width) the part of each leaf's value that is fitted noise
     is_fixed: Flags  # (nodes, width) leaves that must keep their value
+    aim: float  # the share of the influence that the edit is to remove
 
 
 def within_range(counts: NodeCounts, influence: Floats) -> Floats:

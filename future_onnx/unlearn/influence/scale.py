@@ -16,7 +16,7 @@ from future_onnx.unlearn.rows.group import Group
 
 FEWEST_ROWS = 30
 _PLAIN = 3.0  # standard errors
-_SLIGHT = 0.02  # of the spread of predictions
+_SURE_ERROR, _FLIPPED_ERROR = 0.05, 0.7  # mean errors in probability
 _SLIGHT_FACTOR = 0.15  # of the guessed influence
 
 NEVER_SEEN = (
@@ -51,6 +51,10 @@ class Measured:
     error: float
     size: float  # what the guessed influence mends on a row
 
+    @property
+    def most(self) -> float:
+        return self.factor + _PLAIN * self.error
+
 
 def measure_scale(
     counts: NodeCounts, forget: Split, retained: Split | None, baseline: Split | float, doubt: float
@@ -75,27 +79,39 @@ def measure_scale(
         if isinstance(baseline, Split):
             mended = _dots(_errors(link, baseline, 0.0), baseline.noise) / size
             signal, scatter = mended.mean(), scatter + mended.var() / len(mended)
-        else:
-            pooled, bias = pooled * (1 - baseline), constants.LATE_DOUBT + constants.SIGNAL_DOUBT * baseline
+        else:  # A regressor's outliers pull less than their errors suggest, which offsets the signal.
+            pooled, bias = (
+                pooled * (1 - baseline * link.classifies),
+                constants.LATE_DOUBT + constants.SIGNAL_DOUBT * baseline,
+            )
         measured = np.clip(pooled - signal, 1 / 4, 4)
         variance = scatter / max(measured, 1) + bias**2  # of its logarithm, midway to the guess
         factor = float(measured ** (doubt**2 / (doubt**2 + variance)))
-    # Rows that the model is sure of, as those of a backdoor, have too little influence to be missed.
-    scores = forget.group.scores
-    moved = np.abs(link.apply(scores) - link.apply(scores - forget.influence)).mean()
-    if not counts.options.allow_misfit and moved > _SLIGHT * link.apply(counts.anchors.scores).std():
-        _check_trained(own, others, signal)
+    if not counts.options.allow_misfit:
+        _check_trained(counts, forget, retained, own, others, signal)
     return factor
 
 
-def _check_trained(own: Measured | None, others: Measured | None, signal: float) -> None:
-    """Refuse rows that surely have next to no influence, or under half of what the other group has."""
-    for rows, rival, problem in (own, others, NEVER_SEEN), (others, own, NOT_TRAINING_DATA):
-        if rows is None:
-            continue
-        most = rows.factor + _PLAIN * rows.error
-        if most < (rival.factor - rival.error) / 2 if rival else most < signal + _SLIGHT_FACTOR:
-            raise BadData(problem + OVERRIDE)
+def _check_trained(
+    counts: NodeCounts, forget: Split, retained: Split | None, own: Measured | None, others: Measured | None,
+    signal: float,
+) -> None:  # fmt: skip
+    """Refuse rows that surely have under half of the other group's influence, or next to none."""
+    link = counts.ensemble.link
+    if others and others.most < min(own.factor if own else 0, 1 + signal) / 2:
+        raise BadData(NOT_TRAINING_DATA + OVERRIDE)
+    if own is None:
+        return
+    errors = np.abs(_errors(link, forget, 1.0)).mean()
+    missed = np.abs(forget.group.labels - link.apply(forget.group.scores)).mean()
+    is_flipped = link is Link.LOGISTIC and missed > _FLIPPED_ERROR and own.factor < 1 / 2
+    # Rows picked for their errors, as those of a backdoor are, have noise that was picked with them.
+    is_fair = errors > _SURE_ERROR * link.classifies
+    if retained:
+        is_fair = 1 / 2 < errors / np.abs(_errors(link, retained, 1.0)).mean() < 2
+    least = min(others.factor, 1 + signal) / 2 if others else signal + _SLIGHT_FACTOR
+    if is_flipped or (is_fair and own.most < least):
+        raise BadData(NEVER_SEEN + OVERRIDE)
 
 
 def _measure(link: Link, rows: Split | None, guess: float) -> Measured | None:

@@ -7,7 +7,7 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Indices, Link
 from converters.routing import route, sum_leaves
 from future_onnx.unlearn import constants
-from future_onnx.unlearn.influence.estimate import Estimate
+from future_onnx.unlearn.influence.estimate import BoosterEstimate
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group, per_class
 
@@ -23,7 +23,7 @@ class Target:
     shift: Floats  # (rows, outputs) still to go
 
     @classmethod
-    def of(cls, estimate: Estimate, edited: Ensemble) -> "Target":
+    def of(cls, estimate: BoosterEstimate, edited: Ensemble) -> "Target":
         forget, link, typical = estimate.counts.forget, edited.link, estimate.counts.anchors.scores
         leaves, scores = _reach(edited, forget)
         # A group that the trees had singled out, or a wild outlier, is done: the refit sees it whole.
@@ -31,7 +31,7 @@ class Target:
         done = (moved > _FAR * np.abs(estimate.influence).sum(axis=1)) | (
             moved > _FAR * typical.std(axis=0).sum()
         )
-        influence = estimate.influence * ~done[:, None]
+        influence = estimate.aim * estimate.influence * ~done[:, None]
         before, reached, wanted = (
             label_fit(link, forget, s)[~done].sum()
             for s in (forget.scores, scores, forget.scores - influence)

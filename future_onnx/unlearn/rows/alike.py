@@ -18,16 +18,17 @@ def count_twins(rows: Group, others: Group) -> Floats:
 def count_alike(e: Ensemble, rows: Group) -> Floats:
     """Return (rows, 1) how many of the rows pull with each, as one person's do, less those against it.
 
-    Rows are alike to the extent that they share their leaves in whole bands of trees.
+    Rows are alike if they share their leaves in whole bands of trees, and in most bands. Easy rows do so in
+    some by chance.
     """
     pulls = rows.labels if e.link.classifies else rows.labels > e.link.apply(rows.scores)
     sides = np.unique(pulls, axis=0, return_inverse=True)[1].ravel().astype(np.uint64)
-    n_bands, net, mix = max(1, int(e.n_voters) // _BAND_TREES), np.zeros(len(rows)), _odd_numbers(e.n_trees)
+    n_bands, net, mix = max(1, int(e.n_voters) // _BAND_TREES), [], _odd_numbers(e.n_trees)
     bands = np.arange(e.n_trees) * int(e.n_voters) // e.n_trees % n_bands
     for band in range(n_bands):
         keys = mix[bands == band] @ rows.leaves[bands == band].astype(np.uint64)
-        net += 2 * _copies(keys + sides) - _copies(keys)
-    return np.maximum(net / n_bands, 1)[:, None]
+        net.append(2 * _copies(keys + sides) - _copies(keys))
+    return np.maximum(np.quantile(net, 0.25, axis=0), 1)[:, None]
 
 
 def _copies(keys: NDArray[np.uint64]) -> NDArray[np.intp]:

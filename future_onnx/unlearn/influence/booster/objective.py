@@ -12,6 +12,7 @@ from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group
 
 _N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 10_000, 60
+_LIGHTGBM_HUBER = LOSSES["huber"].at(0.9)
 _POWERS = np.arange(12, 19) / 10  # Any nearer to 1 or 2 is as good as Poisson or gamma.
 _MOST_EXCESS = 4.0  # a leaf's squared misfit over chance. Drawing a fifth of the rows would give this much.
 
@@ -35,6 +36,10 @@ def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
     if usual.takes and ":" not in (counts.options.objective or ":"):  # The rows say which of its kind.
         usual = min((loss for loss in candidates if loss.name == usual.name), key=misfit, default=usual)
     misfits = {loss: misfit(loss) for loss in (usual, *candidates)}
+    if (
+        _LIGHTGBM_HUBER in misfits and not stated
+    ):  # It is exact where it is right, and otherwise just a smooth absolute loss.
+        misfits[_LIGHTGBM_HUBER] = 2 * misfits[_LIGHTGBM_HUBER][0], misfits[_LIGHTGBM_HUBER][1]
     best, margin = min(misfits, key=misfits.__getitem__), 2 / np.sqrt(len(rows))
     if stated and misfits[usual][0] > misfits[best][0] * (1 + 2 * margin) + 0.1:
         raise BadData(f"--objective says {usual}, but the rows show that the model was trained on {best}.")
@@ -54,9 +59,8 @@ def _candidates(link: Link, rows: Group) -> Iterator[Loss]:
         errors = rows.labels - rows.scores
         yield from (LOSSES["squared"], LOSSES["absolute"])
         yield LOSSES["quantile"].at(float(np.clip(np.mean(errors < 0), 0.01, 0.99).round(2)))
-        # LightGBM's default and scikit-learn's. One that clips nearly every error is the absolute loss.
-        small, large = np.quantile(np.abs(errors), [0.25, 0.9])
-        yield from (LOSSES["huber"].at(delta) for delta in (0.9, float(large)) if delta > small)
+        yield _LIGHTGBM_HUBER
+        yield LOSSES["huber"].at(float(np.quantile(np.abs(errors), 0.9)) or 1.0)  # as in scikit-learn
     if rows.labels.min() >= 0 and np.abs(rows.scores).max() < 50:
         yield from (LOSSES["poisson"], LOSSES["gamma"], *map(LOSSES["tweedie"].at, _POWERS))
         if link is Link.IDENTITY and rows.labels.max() <= 1:

@@ -18,11 +18,10 @@ from future_onnx.unlearn.options import Recipe
 from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.recipe.weights import balancing, choose_class_weights
 from future_onnx.unlearn.rows.counts import NodeCounts
-from future_onnx.unlearn.sweeps import sum_down
 
 _EXACT = 1e-3  # a misfit that only rounding explains
 _EVEN = 0.04  # between the probabilities that a booster starts from
-_SATURATED = 0.1
+_SATURATED = 0.1  # of the learning rate, either side of it
 
 
 def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEstimate:
@@ -41,7 +40,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
-    gain *= 1.0 if counts.sees_retained else constants.BLIND_GAIN
+    gain *= constants.BLIND_GAIN if e.link.classifies and not counts.sees_retained else 1.0
     sampling = counts.options.row_sampling or (
         1 / (1 + min(newton.misfit, 1))
         if complete and not loss.searches_line and not is_symmetric(e)
@@ -51,9 +50,8 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     pull = gain * newton.rate * z2 / crowding * noise_share * splits.leverage
     # A file's counts are of the rows that each tree drew, and differ from tree to tree if that is not all.
     is_whole = e.weight is None if e.count is None else not np.ptp(e.count[e.roots])
-    is_sure = n_counted and (
-        complete or is_whole or counts.options.trained_rows or counts.options.row_sampling
-    )
+    is_told = counts.options.trained_rows or counts.options.row_sampling
+    is_sure = n_counted and (is_whole or is_told or n_counted == counts.n_known)
     doubt = constants.COUNTED_DOUBT if is_sure else constants.GUESSED_DOUBT
     influence = within_range(counts, measured_influence(training, splits.step, pull, noise_share, doubt))
 
@@ -61,9 +59,17 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
     recipe = Recipe("booster", str(loss), round(n_trained), float(f"{newton.rate:.2g}"))
-    noise = sum_down(e, noise_share * splits.step) * e.is_leaf[:, None]
     return BoosterEstimate(
-        counts, recipe, complete, n_trained, influence, count, refitted, splits.mass, noise, is_fixed
+        counts,
+        recipe,
+        complete,
+        n_trained,
+        influence,
+        count,
+        refitted,
+        splits.mass,
+        is_fixed,
+        _aim(counts, loss),
     )
 
 
@@ -86,6 +92,13 @@ def _with_best_weights(counts: NodeCounts, booster: Booster, loss: Loss) -> Trai
     plain = Training.of(counts.with_weights(None), booster, loss)
     is_borne_out = weighted.newton.misfit < 1.2 * plain.newton.misfit
     return weighted if is_borne_out or counts.options.class_weights else plain
+
+
+def _aim(counts: NodeCounts, loss: Loss) -> float:
+    """A model of the mean pays for overshoot in everyone's squared error, so it aims short."""
+    if loss.link.classifies or loss.searches_line:
+        return 1.0
+    return constants.REGRESSOR_AIM if counts.sees_retained else constants.BLIND_AIM
 
 
 def _is_saturated(training: Training) -> Flags:
