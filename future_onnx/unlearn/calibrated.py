@@ -70,7 +70,7 @@ def _edit_booster(estimate: BoosterEstimate, options: Options, random: np.random
     if keeps_leaves or would_show(start, target):
         from future_onnx.unlearn.edits.thresholds import fit_thresholds
 
-        weight = constants.THRESHOLD_WEIGHT
+        weight = constants.THRESHOLD_WEIGHT if estimate.complete else constants.LEAF_WEIGHT
         edited = fit_thresholds(
             estimate, start, wanted, options, random, row_weight=weight, is_last=keeps_leaves
         )

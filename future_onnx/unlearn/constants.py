@@ -27,12 +27,11 @@ HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signa
 
 # A forest's influence
 FOREST_GAIN = 1.8  # where thresholds were searched for, until the bootstrap measures it
-RANDOM_CUT_GAIN = 1.1  # where they were drawn
+RANDOM_CUT_GAIN = 1.2  # where they were drawn
 RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leaves
 FOREST_GAIN_DOUBT = 0.7  # of either gain's logarithm
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted
-DRAWN_SHARE = 0.85  # of the most that the votes allow, when they show a small bootstrap
 OWN_ERROR_WEIGHT = 0.6  # of a few rows' own out-of-bag errors, against the branches around them
 NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with many rows
 
@@ -45,7 +44,7 @@ FAR_VARIETY = 4.0  # and when they size the nodes for the influence
 
 # A booster's edit
 LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs
-THRESHOLD_WEIGHT = 100.0  # and when thresholds move
+THRESHOLD_WEIGHT = 100.0  # and when thresholds move, given all the rows to hold still
 LEAF_RIDGE = 0.3  # for each unit of a leaf's curvature
 REGRESSOR_AIM = 0.92  # of the influence
 BLIND_AIM = 0.75  # the same with no retained rows

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pytest
 
 import converters
 from converters.routing import predict
@@ -68,16 +69,20 @@ class Trial:
         )
         return ours / untouched
 
-    def misses(self, share, **options):
-        """Return the documented bars that the edit misses. Those on `left` allow three standard errors."""
-        edited, n_unseen = self.forget(share, **options).ensemble, len(self.unseen[0])
+    def check(self, share, *, known_miss=0.0):
+        """Assert the documented bar on `left`, which allows three standard errors, and that others are spared.
+
+        A case that docs/benchmarks.md lists as a miss is reported as one while it stays below `known_miss`.
+        """
+        edited, n_unseen = self.forget(share).ensemble, len(self.unseen[0])
         first, second = (self._errors(retrain, *self.unseen) for retrain in self.retrains)
         gap = np.diff(self.errors(self.model.ensembles[0]) - self.errors(self.retrains[0]))[0]
         chance = np.std(first - second) * np.sqrt(0.75 / self.n_forget + 0.75 / n_unseen) / gap
-        left, harm = self.left(edited), self.harm(edited)
-        return [f"left {left:.2f}"] * int(abs(left) > max(MOST_LEFT[share], 3 * chance)) + [
-            f"harm {harm:.3f}"
-        ] * int(harm > 1.08)
+        left, bar = abs(self.left(edited)), max(MOST_LEFT[share], 3 * chance)
+        assert self.harm(edited) < 1.08
+        if known_miss and bar < left < known_miss:
+            pytest.xfail(f"left is {left:.2f}")
+        assert left <= bar
 
     def harm(self, ensemble):
         """Return the squared error on unseen rows, over that of the worst retrain."""

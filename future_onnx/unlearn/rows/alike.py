@@ -28,7 +28,7 @@ def count_alike(e: Ensemble, rows: Group) -> Floats:
     for band in range(n_bands):
         keys = mix[bands == band] @ rows.leaves[bands == band].astype(np.uint64)
         net.append(2 * _copies(keys + sides) - _copies(keys))
-    return np.maximum(np.quantile(net, 0.25, axis=0), 1)[:, None]
+    return np.asarray(np.maximum(np.quantile(net, 0.25, axis=0), 1)[:, None])
 
 
 def _copies(keys: NDArray[np.uint64]) -> NDArray[np.intp]:

@@ -171,15 +171,18 @@ def grown_out_leaves(e: Ensemble, trained: Group) -> Flags:
     if e.link is not Link.PROBABILITY:  # Each such leaf then holds one row's label.
         repeats = repeats_label(e, sample) & short[sample.leaves]
         is_shown = repeats.sum() > _LEAST_REPEATS * short[sample.leaves].sum()
-        return np.asarray(short[:, None] & (is_shown or _trees_share_labels(e)))
+        return np.asarray(short[:, None] & (is_shown or _trees_share_labels(e, sample)))
     votes = e.value * e.n_voters
     is_pure = short & (dots(votes, 1 - votes)[:, 0] < 1e-5)
     # Under a limit on leaf size, a row of another class would have made a pure leaf mixed, and not split it.
     return np.asarray(is_pure[:, None] & (is_pure.sum() > _PURE_SHARE * short.sum()))
 
 
-def _trees_share_labels(e: Ensemble) -> bool:
-    """Whether a regressor's first two trees have many leaves, all unlike, and mostly the same ones."""
+def _trees_share_labels(e: Ensemble, rows: Group) -> bool:
+    """Whether a regressor's second tree repeats the first's leaves as often as a bootstrap draws a row.
+
+    That shows leaves of one label even to rows that were never trained on, unless labels repeat anyway.
+    """
     first, second = (e.value[e.is_leaf & (e.tree == tree), 0] for tree in (0, 1))
-    is_varied = len(np.unique(first)) > max(len(first) / 4, 100)
-    return bool(is_varied and is_among(first, np.sort(second)).mean() > 0.45)
+    are_varied = len(np.unique(rows.labels)) > max(len(rows) / 2, 10) and len(first) > 100
+    return bool(are_varied and 0.5 < is_among(first, np.sort(second)).mean() < 0.8)
