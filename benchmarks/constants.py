@@ -53,6 +53,7 @@ ROLES = {
     "FOREST_GAIN_DOUBT": Role("forest", (TENTH,), 1e-3),
     "FOREST_NOISE_Z2": Role("forest", (TENTH,), 1e6),
     "FOREST_MEDIAN_Z2": Role("forest", (TENTH,), 1),
+    "DRAWN_SHARE": Role("drawn", (TENTH, NONE), 1),
     "SHAPE_WORTH": Role("forest", (TENTH,), 1e3),
     "MADE_UP_WORTH": Role("booster", (NONE,), 0),
     "CROSS_WORTH": Role("forest", (TENTH,), 0),

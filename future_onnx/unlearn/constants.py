@@ -10,7 +10,7 @@ BOOSTER_NOISE_STRENGTH = 1.0  # at which half of a split's contrast is noise
 BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
 SYMMETRIC_GAIN = 0.9  # the same where one test serves a whole level
 BLIND_GAIN = 1.25  # a classifier's, with no retained rows, when small leaves look larger than they are
-LATE_STRENGTH = 0.8  # of late splits, from which the training rows are counted
+LATE_STRENGTH = 0.68  # of late splits, from which the training rows are counted
 SYMMETRIC_LATE_STRENGTH = 0.29  # the same for symmetric trees
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
 CLASS_DISPERSION = 0.6  # a classifier's squared residuals over its curvature, until rows show it
@@ -32,6 +32,7 @@ RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leave
 FOREST_GAIN_DOUBT = 0.7  # of either gain's logarithm
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted
+DRAWN_SHARE = 0.85  # of the most that the votes allow, when they show a small bootstrap
 OWN_ERROR_WEIGHT = 0.6  # of a few rows' own out-of-bag errors, against the branches around them
 NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with many rows
 

@@ -104,7 +104,7 @@ def _check_trained(
         return
     errors = np.abs(_errors(link, forget, 1.0)).mean()
     missed = np.abs(forget.group.labels - link.apply(forget.group.scores)).mean()
-    is_flipped = link is Link.LOGISTIC and missed > _FLIPPED_ERROR and own.factor < 1 / 2
+    is_flipped = link is Link.LOGISTIC and missed > _FLIPPED_ERROR and own.factor < _SLIGHT_FACTOR
     # Rows picked for their errors, as those of a backdoor are, have noise that was picked with them.
     is_fair = errors > _SURE_ERROR * link.classifies
     if retained:

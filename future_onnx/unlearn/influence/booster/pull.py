@@ -13,7 +13,6 @@ from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.rows.group import Group
 from future_onnx.unlearn.sweeps import sum_down
 
-_MOST_SIGNAL = 0.6  # of the late rounds, however short the booster
 _MEASURED_ROWS = 3000
 
 
@@ -43,8 +42,7 @@ def measured_influence(
     forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])
     factor = 1.0
     if not is_symmetric(e):  # There, weak splits ride on their level's signal.
-        signal = min(constants.SIGNAL_AGE / (training.newton.rate * len(booster.rounds)), _MOST_SIGNAL)
-        factor = measure_scale(counts, forget, retained, signal, doubt)
+        factor = measure_scale(counts, forget, retained, training.late_signal, doubt)
     if counts.unseen:
         forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
         assert unseen is not None

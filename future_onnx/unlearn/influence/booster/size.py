@@ -41,7 +41,8 @@ def guess_trained(training: Training) -> float:
     n_rounds = min(len(training.booster.rounds), 30 / training.newton.rate)
     age = training.booster.round_of[e.tree] / n_rounds
     late = (age >= 0.5) & (age < 1) & (e.depth > 0)
-    typical = constants.SYMMETRIC_LATE_STRENGTH if is_symmetric(e) else constants.LATE_STRENGTH
+    typical = constants.LATE_STRENGTH / (1 - training.late_signal) ** 2
+    typical = constants.SYMMETRIC_LATE_STRENGTH if is_symmetric(e) else typical
     quantile = max(0.5, 1 - 16 * e.n_trees / e.n_nodes)  # The last splits of a large tree are forced.
     guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):

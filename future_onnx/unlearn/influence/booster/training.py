@@ -19,6 +19,7 @@ from future_onnx.unlearn.sweeps import shrunk_mean
 _OPENING_ROUNDS = 20  # that are replayed on every row, if the others cannot be
 _CLOSE = 0.1  # a misfit below which the damping can be read too
 _FEW_CANDIDATES = 100  # splits that were tried, and that no tree shows
+_MOST_SIGNAL = 0.6  # however short the booster
 _OWN_ROWS = 3  # forget rows whose residuals tell as much as the usual dispersion
 _PRIOR_ROWS = 10  # that a parent's figure, or the usual one, counts for
 
@@ -66,6 +67,11 @@ class Training:
             trust = len(counts.forget) / (len(counts.forget) + _OWN_ROWS)
             dispersion = dispersion**trust * usual ** (1 - trust)
         return cls(counts, booster, loss, forget, anchors, newton, row_curvature, dispersion + 1e-30)
+
+    @property
+    def late_signal(self) -> float:
+        """The share of what the late rounds fit that is still signal."""
+        return min(constants.SIGNAL_AGE / (self.newton.rate * len(self.booster.rounds)), _MOST_SIGNAL)
 
     def unseen_curvature(self, n_trained: float) -> Floats:
         """Return the (nodes, width) curvature of the retained rows that were not replayed."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from converters.ensemble import Ensemble, Flags, Link
 from future_onnx.errors import BadData
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.forest.paths import grown_out_leaves, repeats_label
 from future_onnx.unlearn.influence.scale import FEWEST_ROWS, NEVER_SEEN, NOT_TRAINING_DATA, OVERRIDE
 from future_onnx.unlearn.rows.counts import NodeCounts
@@ -68,5 +69,6 @@ def sampling_shown(e: Ensemble, group: Group, grown_out: Flags, expected: float)
         wrong = (1 - agreement).sum()
         squares = ((per_class(group.labels) - e.link.predict(group.scores)) ** 2).sum()
         calibrated = 1 - (squares - 2 * (agreement * (1 - agreement) / n_trees).sum()) / wrong
-        drawn = calibrated if len(group) >= FEWEST_ROWS else agreement.min()
+        # Both that and the least agreement run high, and a few rows show only the latter.
+        drawn = constants.DRAWN_SHARE * (calibrated if len(group) >= FEWEST_ROWS else agreement.min())
     return float(np.clip(-np.log1p(-max(drawn, 0)), 1e-3, expected))
