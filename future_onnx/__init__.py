@@ -20,8 +20,12 @@ if TYPE_CHECKING:
     from future_onnx.jobs.forget_result import ForgetResult as ForgetResult
     from future_onnx.jobs.inspect import Inspection as Inspection
     from future_onnx.jobs.inspect import inspect as inspect
+    from future_onnx.jobs.order import Published as Published
     from future_onnx.jobs.predict import Predictions as Predictions
     from future_onnx.jobs.predict import predict as predict
+    from future_onnx.jobs.publish import forget_and_publish as forget_and_publish
+    from future_onnx.jobs.verify import Verification as Verification
+    from future_onnx.jobs.verify import verify as verify
     from future_onnx.surrogate import SoftForest as SoftForest
 else:
     _HOMES = {
@@ -34,10 +38,13 @@ else:
         "Gates": "future_onnx.evidence",
         "Inspection": "future_onnx.jobs.inspect",
         "Predictions": "future_onnx.jobs.predict",
+        "Published": "future_onnx.jobs.order",
         "SoftForest": "future_onnx.surrogate",
+        "Verification": "future_onnx.jobs.verify",
+        "forget_and_publish": "future_onnx.jobs.publish",
         **{
             job: f"future_onnx.jobs.{job}"
-            for job in ("audit", "convert", "fleet", "forget", "inspect", "predict")
+            for job in ("audit", "convert", "fleet", "forget", "inspect", "predict", "verify")
         },
     }
     __all__ = sorted(_HOMES)

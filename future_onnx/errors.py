@@ -32,6 +32,24 @@ class OutputError(FutureOnnxError):
     code = "output_error"
 
 
+class TicketConflict(FutureOnnxError):
+    """A ticket that is closed came back with other people."""
+
+    code = "ticket_conflict"
+
+
+class RolledBack(FutureOnnxError):
+    """The model lacks a ticket that a receipt has closed."""
+
+    code = "rolled_back"
+
+
+class BadReceipt(FutureOnnxError):
+    """A receipt cannot be read or trusted."""
+
+    code = "bad_receipt"
+
+
 class GateFailed(FutureOnnxError):
     """An edited model was to be saved, though the evidence does not allow it."""
 

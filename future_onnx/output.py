@@ -1,10 +1,11 @@
 """Writing results whole or not at all, and for no more readers than their sources have."""
 
+import hashlib
 import os
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -92,6 +93,57 @@ def staged(path: Path, force: bool = False, limits: Sequence[Access] = ()) -> It
             draft.chmod(stat.S_IMODE(replaced[0].mode))
         restrict(draft, (*replaced, *limits))
         draft.replace(path)
+
+
+@contextmanager
+def deferred(path: Path, data: bytes, tag: str, force: bool = False) -> Iterator[None]:
+    """Put `data` on disk under a hidden name, which becomes `path` if the block succeeds.
+
+    If the run is stopped in between, `finish_deferred` finds it by `tag`.
+    """
+    pending = _pending(path, tag)
+    write_file(pending, data, True, access_to(path))
+    try:
+        yield
+    except Exception:
+        pending.unlink(missing_ok=True)
+        raise
+    if not finish_deferred(path, tag, force) and not path.exists():  # A twin of this run failed, and took it.
+        write_file(path, data)
+
+
+def finish_deferred(path: Path, tag: str, force: bool = False) -> bool:
+    """Give what `deferred` left its name. Return whether there was anything."""
+    with _explained(path):
+        if found := (pending := _pending(path, tag)).is_file():
+            _check_vacant(path, force)
+            pending.replace(path)
+    return found
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a block that writes in `folder`, where the file system has locks.
+
+    The lock is on the folder itself, so a run that is killed leaves nothing to clear.
+    """
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def make_folder(folder: Path) -> None:
+    with _explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _pending(path: Path, tag: str) -> Path:
+    return path.with_name(f".future-onnx-{hashlib.sha256(os.fsencode(tag + path.name)).hexdigest()[:24]}")
 
 
 def _acl_of(path: Path) -> bytes | None:

@@ -1,5 +1,6 @@
 """Names come from other people's files. These keep them text wherever they are shown."""
 
+import hashlib
 import re
 
 # A spreadsheet may split on a semicolon as well as a comma, so a cell can also start after one.
@@ -15,3 +16,9 @@ def plain(text: str) -> str:
 def as_cell(text: str) -> str:
     """Put an apostrophe before what a spreadsheet would take for a formula."""
     return text if _NUMBER.fullmatch(text) else _FORMULA_START.sub(r"\1'", plain(text))
+
+
+def as_file_name(text: str) -> str:
+    """Return `text` if it is a safe name, and otherwise one that no other text gives."""
+    safe = re.sub(r"[^\w.-]|^\.", "_", text, flags=re.ASCII)[:60]
+    return text if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"

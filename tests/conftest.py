@@ -13,3 +13,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def samples():
     """The folder of sample models and tables. Write nothing there."""
     return Path(__file__).parent.parent / "samples"
+
+
+@pytest.fixture(autouse=True)
+def no_key(monkeypatch):
+    """A developer's own key must sign nothing here."""
+    monkeypatch.delenv("FUTURE_ONNX_KEY", raising=False)

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from future_onnx.cli import audit, convert, fleet, forget, inspect, predict
+from future_onnx.cli import audit, convert, fleet, forget, inspect, predict, verify
 from future_onnx.cli.failures import Program, Terminated
 from future_onnx.cli.heap import reuse_memory
 
@@ -18,7 +18,7 @@ from future_onnx.cli.heap import reuse_memory
 @click.group(
     "future-onnx",
     cls=Program,
-    commands=[module.command for module in (forget, audit, inspect, predict, convert, fleet)],
+    commands=[module.command for module in (forget, verify, audit, inspect, predict, convert, fleet)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 1 a gate failed, 2 could not run, 3 no firm verdict under --strict.",
 )

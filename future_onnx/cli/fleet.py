@@ -20,6 +20,7 @@ from future_onnx.cli.display import progress_bar, say, show_json, show_notices, 
     "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files."
 )
 @click.option("--workers", type=int, metavar="N", help="Local processes.  [default: one a core]")
+@options.receipts
 @options.force
 @click.option("--dry-run", is_flag=True, help="Do everything but write the models.")
 @options.as_json

@@ -20,12 +20,17 @@ from future_onnx.cli.display import (
 )
 
 if TYPE_CHECKING:
-    from future_onnx.jobs.publish import Published
+    from future_onnx.jobs.order import Published
 
 _KNOWLEDGE = {
     "all": "all retained rows ({:,})",
     "sample": "{:,} retained rows, used as a sample",
     "none": "the forget rows alone",
+}
+_SKIPPED = {
+    "already_applied": "was already applied",
+    "already_erased": "needs no edit: those of its people who were in the table are already erased",
+    "not_in_model": "needs no edit: none of its people is in the table",
 }
 _HEADINGS = options.HEADINGS | {
     "trained_rows": "What you know of the training, in place of a guess",
@@ -82,6 +87,7 @@ _facts = options.together(
 @click.option(
     "--request-id", metavar="TICKET", help="Kept in the model, so that a retry is not applied twice."
 )
+@options.receipts
 @options.gates
 @click.option(
     "--method", type=click.Choice(["calibrated", "future"]),
@@ -110,7 +116,7 @@ def command(model: Path, as_json: bool, **arguments: Any) -> None:
         published = forget_and_publish(model, on_progress=on_progress, **options.given(arguments))
     show_notices(published.result.notices)
     if as_json:
-        paths = {"output": published.output, "report": published.report}
+        paths = {"output": published.output, "report": published.report, "receipt": published.receipt}
         show_json(published.result.to_dict() | {name: path and str(path) for name, path in paths.items()})
     else:
         _show_findings(published)
@@ -123,7 +129,7 @@ def _show_findings(published: Published) -> None:
 
     result = published.result
     if not result.findings:
-        say(f"Request {result.request_id} was already applied.")
+        say(f"Request {result.request_id} {_SKIPPED[result.skipped]}.")
         return
     edits, rows = result.edits, result.evidence.rows
     knowledge = _KNOWLEDGE[result.knowledge].format(rows["retained"])
@@ -151,6 +157,8 @@ def _show_files(published: Published) -> None:
     files = [("Model", str(published.output or "not written"))]
     if published.report:
         files.append(("Report", str(published.report)))
+    if published.receipt:
+        files.append(("Receipt", str(published.receipt)))
     if published.output and result.status == "edited":
         files.append(("Old SHA-256", result.original.sha256))
     show_table(files)

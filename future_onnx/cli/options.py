@@ -76,6 +76,13 @@ def _limit_pools(ctx: click.Context, param: click.Parameter, threads: int | None
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
 force = click.option("--force", is_flag=True, help="Replace output files that exist.")
+key_file = click.option(
+    "--key-file", metavar="FILE", help="The secret that signs receipts.  [default: $FUTURE_ONNX_KEY]"
+)
+receipts = together(
+    key_file,
+    click.option("--receipts", type=PATH, metavar="FOLDER", help="Where receipts go.  [default: receipts]"),
+)
 threads = click.option(
     "--threads", type=int, metavar="N", callback=_limit_pools,
     help="Most threads to use.  [default: every core]",

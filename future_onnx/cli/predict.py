@@ -24,6 +24,7 @@ def command(model: Path, rows: str, output: Path | None, force: bool, as_json: b
     Compare them with your serving system's, to check that columns are bound as you intend.
     """
     from future_onnx.jobs.predict import predict
+    from future_onnx.jobs.succession import replacing
 
     if output:
         check_distinct(output, model, rows)
@@ -31,7 +32,8 @@ def command(model: Path, rows: str, output: Path | None, force: bool, as_json: b
     predictions = predict(model, rows, **options.given(keywords))
     say(f"Columns: {predictions.binding}", err=True)
     if output:
-        write_file(output, predictions.to_csv().encode(), force)
+        with replacing(output, None):
+            write_file(output, predictions.to_csv().encode(), force)
     if as_json:
         show_json(predictions.to_dict())
     elif not output:

@@ -1,6 +1,7 @@
 """Where a model came from, which decides how its successor is written."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -64,6 +65,19 @@ def successor_name(name: str) -> str:
     if match := re.fullmatch(r"(.+\.unlearned)(?:\.(\d+))?", name):
         return f"{match[1]}.{int(match[2] or 1) + 1}"
     return f"{name}.unlearned"
+
+
+def newest_successor(path: Path) -> Path | None:
+    """Return the last of the default outputs that follow `path`. Those before it may have been retired."""
+    found = {}
+    for stem, suffix in {(path.stem, path.suffix), (path.name, "")}:  # a file's, and a folder's
+        base, _, first = successor_name(stem).rpartition(".unlearned")
+        pattern = re.compile(rf"{re.escape(base)}\.unlearned(?:\.(\d+))?{re.escape(suffix)}")
+        with suppress(OSError):
+            for other in path.parent.iterdir():
+                if (match := pattern.fullmatch(other.name)) and int(match[1] or 1) >= int(first[1:] or 1):
+                    found[int(match[1] or 1)] = other
+    return found[max(found)] if found else None
 
 
 def member(folder: Path, name: object, named_in: Path) -> Path:

@@ -10,9 +10,9 @@ from typing import Any
 from future_onnx.errors import BadUsage
 
 MOST_MODELS = 10_000
-_PATHS = ("path", "data", "holdout", "forget_ids", "gates", "output", "report")
+_PATHS = ("path", "data", "holdout", "forget_ids", "gates", "output", "report", "receipts", "key_file")
 _REQUIRED = ("path", "data", "id_column", "forget_ids", "request_id")
-_SHARED = ("forget_ids", "request_id")
+_SHARED = ("forget_ids", "request_id", "receipts", "key_file")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from future_onnx.evidence.findings import Check, Evidence, Verdict
 from future_onnx.evidence.gates import Gates
 from future_onnx.evidence.history import History, leak_notices
 from future_onnx.evidence.recipe import NamedRecipe
-from future_onnx.evidence.report import Report, build_report, check_report_path
+from future_onnx.evidence.report import Report, build_report, check_report_path, is_report_of
 
 __all__ = [
     "Check",
@@ -22,5 +22,6 @@ __all__ = [
     "check_report_path",
     "count_edits",
     "explain_technique",
+    "is_report_of",
     "leak_notices",
 ]

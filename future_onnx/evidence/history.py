@@ -47,6 +47,7 @@ class Entry:
     method: str | None  # None where 0.1 wrote the entry
     method_version: int
     technique: Technique | None  # None also where no tree had to change
+    seal: str | None = None  # a keyed digest of the ticket and its people; None without a key
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,18 @@ class History:
             ) from None
 
     def dumps(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"), ensure_ascii=False)
+        requests = [{k: v for k, v in asdict(entry).items() if v or k != "seal"} for entry in self.requests]
+        return json.dumps(
+            {"version": VERSION, "requests": requests}, separators=(",", ":"), ensure_ascii=False
+        )
+
+    def hashes(self, model: Model) -> list[str]:
+        """Return the hash of the file before each request, then that of `model`, whose history this is."""
+        return [*(entry.previous_sha256 for entry in self.requests), model.sha256]
+
+    def origin(self, model: Model) -> str:
+        """Return the hash of `model` as it was trained."""
+        return self.hashes(model)[0]
 
     @property
     def rows(self) -> int:
@@ -117,14 +129,16 @@ class History:
         anchors: Floats,
         method: str,
         technique: Technique | None,
+        seal: str | None = None,
     ) -> "History":
         """Return the history with one more request, whose drift is measured on (rows, features) `anchors`."""
         if self.has(request_id):
             raise BadUsage("This request id has already been applied to the model.")
         drift = float(f"{_drift(model, edited, anchors):.2g}")
         entry = Entry(
-            request_id, n_rows, n_retained, knowledge, drift, model.sha256, method, METHOD_VERSION, technique
-        )
+            request_id, n_rows, n_retained, knowledge, drift, model.sha256, method, METHOD_VERSION, technique,
+            seal,
+        )  # fmt: skip
         return History((*self.requests, entry))
 
     def check(self, gates: Gates) -> list[Check]:
@@ -203,7 +217,7 @@ def _entry(stored: dict[str, Any]) -> Entry:
     entry = Entry(**stored)
     json.dumps(stored, ensure_ascii=False).encode()  # Half of a surrogate pair could not be written back.
     is_sound = (
-        all(isinstance(text, str | None) for text in (entry.id, entry.method, entry.technique))
+        all(isinstance(text, str | None) for text in (entry.id, entry.method, entry.technique, entry.seal))
         and type(entry.method_version) is int
         and isinstance(entry.previous_sha256, str)
         and entry.knowledge in ("all", "sample", "none")

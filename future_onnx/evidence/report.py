@@ -1,5 +1,6 @@
 """The record of one run: a versioned JSON document, which can also be shown as a web page."""
 
+import html
 import json
 import os
 import re
@@ -116,6 +117,19 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
             raise OutputError(f"Cannot read the existing report {path}: {error.strerror}.") from None
         if found := re.search(rb'"report_version"(?::| content=)\s*"?(\d+)', head):
             _check_version(int(found[1]), path)
+
+
+def is_report_of(path: Path, request_id: str | None) -> bool:
+    """Return whether `path` holds a report on this request, in either format."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096).decode(errors="replace")
+    except OSError:
+        return False
+    in_page = re.search(r'<meta name="request_id" content="([^"]*)"', head)
+    if in_page:
+        return html.unescape(in_page[1]) == request_id
+    return f'"request_id": {json.dumps(request_id)},' in head
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:

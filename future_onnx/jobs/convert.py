@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from converters import load
 from converters.convert import Target
 from converters.convert import convert as convert_file
 from converters.kernels import thread_limit
 from future_onnx.deploy import locate
 from future_onnx.errors import BadUsage
 from future_onnx.jobs.settings import check_count
+from future_onnx.jobs.succession import replacing
 from future_onnx.output import Access, access_to, write_file
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ class Conversion:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write the file atomically, and return where."""
-        write_file(Path(path), self.data, force, self.access)
+        with replacing(Path(path), load(self.data) if force else None, is_conversion=True):
+            write_file(Path(path), self.data, force, self.access)
         return Path(path)
 
 

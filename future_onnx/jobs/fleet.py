@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -18,16 +18,19 @@ from future_onnx.deploy import locate
 from future_onnx.deploy.executors import LocalProcesses, dask_cluster
 from future_onnx.deploy.manifest import Member, read_manifest
 from future_onnx.errors import BadData, BadUsage, ClusterError, describe
-from future_onnx.evidence import History, leak_notices
+from future_onnx.evidence import History, is_report_of, leak_notices
 from future_onnx.jobs.forget_result import Status
 from future_onnx.jobs.publish import forget_and_publish
+from future_onnx.jobs.retry import check_not_empty
 from future_onnx.jobs.settings import Settings, check_count
 from future_onnx.jobs.stages import OnProgress
-from future_onnx.tables import NoIdMatches, match_ids
+from future_onnx.jobs.ticket import DEFAULT_FOLDER, find_key
+from future_onnx.tables import NoIdMatches, UnclearIds, match_ids
+from future_onnx.text import as_file_name
 
 Answer = TypeVar("Answer")
 
-_NOT_SETTINGS = ("data", "holdout", "forget_ids", "request_id", "output", "report")
+_NOT_SETTINGS = ("data", "holdout", "forget_ids", "request_id", "output", "report", "receipts", "key_file")
 _EXIT_CODES = {"error": 2, "gate_failed": 1, "inconclusive": 3}  # worst first
 _LOST = "Its worker died, perhaps for lack of memory. Run the fleet again, with fewer workers."
 
@@ -37,7 +40,7 @@ class ModelOutcome:
     """What became of one model. It is all that a worker sends back, and holds no id."""
 
     name: str
-    status: Status | Literal["not_in_model", "error"]
+    status: Status | Literal["error"]
     rows: int = 0
     verdict: str | None = None
     output: str | None = None
@@ -46,6 +49,7 @@ class ModelOutcome:
     code: str | None = None  # of an error
     message: str = ""
     notices: tuple[str, ...] = ()
+    receipt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ def fleet(
     forget_ids: str | os.PathLike[str] | None = None,
     request_id: str | None = None,
     allow_unmatched: bool = False,
+    receipts: str | os.PathLike[str] | None = None,
+    key_file: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
     force: bool = False,
@@ -84,17 +90,20 @@ def fleet(
     or else on `workers` new processes, so a script must call this under `if __name__ == "__main__":`.
     """
     check_count("workers", workers)
-    overrides = {"forget_ids": forget_ids and str(Path(forget_ids).absolute()), "request_id": request_id}
+    paths = {"forget_ids": forget_ids, "receipts": receipts, "key_file": key_file}
+    overrides = {key: path and str(Path(path).absolute()) for key, path in paths.items()} | {
+        "request_id": request_id
+    }
     members = read_manifest(Path(manifest), {key: value for key, value in overrides.items() if value})
     _check(members)
+    members = _with_receipts(members, Path(manifest).absolute().parent)
     n_workers = min(workers or n_threads(), len(members))
     threads = None if scheduler else max(1, n_threads() // n_workers)
-    apply = partial(_apply, force=force, dry_run=dry_run, threads=threads, allow_unmatched=True)
+    apply = partial(_apply, force=force, dry_run=dry_run, threads=threads, allow_unmatched=True, onward=True)
 
     outcomes: dict[str, ModelOutcome] = {}
     with dask_cluster(scheduler) if scheduler else LocalProcesses(n_workers) as executor:
-        if not allow_unmatched:
-            _check_ids([matched for _, matched in _run(executor, _match, members)])
+        _check_ids(list(_run(executor, _match, members)), allow_unmatched)
         for member, outcome in _run(executor, apply, members):
             outcomes[member.name] = outcome or _failure(member, ClusterError(_LOST))
             if on_progress:
@@ -127,22 +136,41 @@ def _check(members: list[Member]) -> None:
                 raise BadUsage(f"{other} and {member.name} would write to the same place. Give each its own.")
 
 
+def _with_receipts(members: list[Member], beside: Path) -> list[Member]:
+    """Give each model a folder of receipts, if there is a key. A worker that lacks the key then stops."""
+    shared = members[0].arguments
+    if not find_key(shared.get("key_file"), shared.get("receipts"), shared["request_id"]):
+        return members
+    folder = shared.get("receipts", beside / DEFAULT_FOLDER)
+    return [replace(m, arguments=m.arguments | {"receipts": folder / as_file_name(m.name)}) for m in members]
+
+
 def _settings(member: Member) -> Settings:
     return Settings.parse(**{k: v for k, v in member.arguments.items() if k not in _NOT_SETTINGS})
 
 
-def _match(member: Member) -> Flags | None:
-    """Return (ids,) whether the member's table has each id, or None if it cannot be read."""
+def _match(member: Member) -> Flags | UnclearIds | None:
+    """Return (ids,) whether the member's table has each id, or why not known. None if it is unreadable."""
     try:
         return match_ids(member.arguments["data"], member.arguments["forget_ids"], _settings(member).tables)
+    except UnclearIds as error:
+        return error
     except Exception:  # A Dask worker would log it, and another library's message may quote a cell.
         return None
 
 
-def _check_ids(matches: list[Flags | None]) -> None:
+def _check_ids(matches: list[tuple[Member, Flags | UnclearIds | None]], allow_unmatched: bool) -> None:
     """Stop at an id that no table has. Once a request is recorded as applied, its typo cannot be mended."""
-    known = [matched for matched in matches if matched is not None]
-    if len(known) < len(matches):  # The id may be in the table that failed, which its model will report.
+    for member, matched in matches:
+        if isinstance(matched, UnclearIds):
+            raise UnclearIds(f"{member.name}: {matched} Nothing was changed.")
+    known = [matched for _, matched in matches if isinstance(matched, np.ndarray)]
+    if known:
+        check_not_empty(max(map(len, known)), matches[0][0].arguments["request_id"])
+    known = [matched for matched in known if len(matched)]
+    if allow_unmatched or len(known) < len(
+        matches
+    ):  # The id may be in a table that failed, which its model will report.
         return
     if n_unmatched := int((~np.any(known, axis=0)).sum()):
         raise BadData(
@@ -153,21 +181,32 @@ def _check_ids(matches: list[Flags | None]) -> None:
 
 def _apply(member: Member, **shared: Any) -> ModelOutcome:
     try:
-        published = forget_and_publish(member.path, **member.arguments | shared)
+        published = forget_and_publish(member.path, **_with_own_report(member) | shared)
     except NoIdMatches:
         return ModelOutcome(member.name, "not_in_model", notices=_leak_notices(member))
     except Exception as error:
         return _failure(member, error)
     result = published.result
-    output, report = (str(path) if path else None for path in (published.output, published.report))
+    paths = published.output, published.report, published.receipt
+    output, report, receipt = (str(path) if path else None for path in paths)
     if not result.findings:
-        return ModelOutcome(member.name, result.status, output=output, notices=result.notices)
+        return ModelOutcome(
+            member.name, result.status, output=output, report=report, notices=result.notices, receipt=receipt
+        )
     evidence = result.evidence
     return ModelOutcome(
         member.name, result.status, evidence.rows["forget"], evidence.verdict, output, report,
         superseded_sha256=result.original.sha256 if output else None, message=evidence.summary,
-        notices=result.notices,
+        notices=result.notices, receipt=receipt,
     )  # fmt: skip
+
+
+def _with_own_report(member: Member) -> dict[str, Any]:
+    """Put the ticket in the report's name, where the manifest's is taken by an earlier ticket's."""
+    report, request_id = member.arguments.get("report"), member.arguments["request_id"]
+    if not report or not report.is_file() or is_report_of(report, request_id):
+        return member.arguments
+    return member.arguments | {"report": report.with_stem(f"{report.stem}.{as_file_name(request_id)}")}
 
 
 def _failure(member: Member, error: Exception) -> ModelOutcome:

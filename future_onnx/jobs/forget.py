@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,13 @@ from future_onnx.evidence import History, NamedRecipe, assess, count_edits
 from future_onnx.jobs.categories import OwnCategories
 from future_onnx.jobs.forget_result import Findings, ForgetResult
 from future_onnx.jobs.holdout import split_holdout
+from future_onnx.jobs.retry import UNCONFIRMED, check_not_empty, check_retry
 from future_onnx.jobs.settings import GatesSource, Settings, check_count
 from future_onnx.jobs.stages import OnProgress, Stages
 from future_onnx.tables import Request, Rows, Source, read_request
+from future_onnx.tables.people import read_people
+from future_onnx.tables.request import check_sources
+from future_onnx.tables.sources.opening import reusable
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Examples, Options, Outcome
 
@@ -42,6 +47,8 @@ def forget(
     strict: bool = False,
     threads: int | None = None,
     on_progress: OnProgress | None = None,
+    seal: str | None = None,
+    erased_ids: Sequence[str] = (),
     **keywords: Any,
 ) -> ForgetResult:
     """Make `model` forget training rows. Nothing is written, or changed, until the result's `save`.
@@ -50,6 +57,7 @@ def forget(
     are a path, a data frame, an array or an (X, y) pair. Give `forget` and what you have of `retain`, or
     give the training table as `data` with `forget_ids` and `id_column`. `holdout` rows, which the model
     never saw, are needed for a verdict. `keywords` are the fields of `Options`, `TableOptions` and `Gates`.
+    `forget_and_publish` works out `seal` and `erased_ids` from the key and the receipts.
     """
     check_count("threads", threads)
     settings, stage = Settings.parse(gates, strict, **keywords), Stages(on_progress)
@@ -60,7 +68,10 @@ def forget(
             history, settings = History.parse(original.history), settings.for_model(original)
         result = ForgetResult(original, original, deployment, request_id, settings, stage.seconds)
         if history.has(request_id):
-            return result
+            check_sources(forget=forget, retain=retain, data=data, forget_ids=forget_ids)
+            people = read_people(original, settings.tables, forget, forget_ids, reusable(data))
+            is_sure = check_retry(history, request_id, people, seal)
+            return replace(result, caveats=() if is_sure else (UNCONFIRMED,))
         original.start_runtime()
         in_background(lambda: original.sha256)
 
@@ -68,7 +79,9 @@ def forget(
             request = read_request(
                 original, forget=forget, retain=retain, holdout=holdout, data=data, forget_ids=forget_ids,
                 options=settings.tables, seed=seed, objective=settings.options.objective,
+                erased_ids=erased_ids,
             )  # fmt: skip
+            check_not_empty(len(request.forget), request_id)
             deployment = deployment and deployment.without(request.forget)
             checked = _rows_to_check(request, seed)
             unseen, untouched = split_holdout(request.holdout, seed) or (None, None)
@@ -85,7 +98,7 @@ def forget(
                 history = history.after(
                     original, edited, request_id=request_id, knowledge=knowledge, anchors=anchors,
                     n_rows=request.forget.n_total, n_retained=request.retain.n_total if request.retain else 0,
-                    method=settings.options.method, technique=technique,
+                    method=settings.options.method, technique=technique, seal=seal,
                 )  # fmt: skip
                 patched = original.patch(edited, history.dumps())
         with stage("validate"):

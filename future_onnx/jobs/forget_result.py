@@ -13,13 +13,15 @@ from future_onnx.errors import BadUsage, GateFailed
 from future_onnx.evidence import Edits, Evidence, History, NamedRecipe, Report, build_report, leak_notices
 from future_onnx.jobs.settings import Settings
 from future_onnx.jobs.stages import Stage
+from future_onnx.jobs.succession import replacing
 from future_onnx.output import write_file
 
 if TYPE_CHECKING:
     from future_onnx.tables import Binding
     from future_onnx.unlearn.options import Knowledge, Technique
 
-Status = Literal["edited", "unchanged", "already_applied", "gate_failed", "inconclusive"]
+Skipped = Literal["already_applied", "already_erased", "not_in_model"]
+Status = Literal["edited", "unchanged", Skipped, "gate_failed", "inconclusive"]
 
 _STALE = (
     "More training rows were given than the previous request left in the model. Rows that were forgotten "
@@ -53,7 +55,9 @@ class ForgetResult:
     request_id: str | None
     settings: Settings
     seconds: dict[Stage, float] = field(compare=False)
-    findings: Findings | None = None  # None if the request had already been applied
+    findings: Findings | None = None  # None if there was nothing to do, for the reason in `skipped`
+    skipped: Skipped = "already_applied"
+    caveats: tuple[str, ...] = ()  # on the ticket, as against the edit
 
     def __repr__(self) -> str:
         verdict = self.findings and self.findings.evidence.verdict
@@ -72,7 +76,7 @@ class ForgetResult:
     @property
     def status(self) -> Status:
         if not self.findings:
-            return "already_applied"
+            return self.skipped
         if self.exit_code:
             return "gate_failed" if self.exit_code == 1 else "inconclusive"
         return "edited" if self.findings.is_edited else "unchanged"
@@ -111,22 +115,24 @@ class ForgetResult:
     def notices(self) -> tuple[str, ...]:
         leak, deployed = leak_notices(self.original), self.deployment.notices if self.deployment else ()
         if not self.findings:
-            return (*leak, *deployed)
+            return (*leak, *self.caveats, *deployed)
         rows = self.findings.evidence.rows
         is_stale = History.parse(self.original.history).is_outgrown_by(rows["forget"] + rows["retained"])
-        return (*leak, *self.original.notices, *self.findings.table_notices, *[_STALE] * is_stale, *deployed)
+        tables = *self.findings.table_notices, *self.caveats, *[_STALE] * is_stale
+        return (*leak, *self.original.notices, *tables, *deployed)
 
     def save(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Path:
         """Write the model atomically, by default beside its source and in the same layout. Return where."""
         if self.exit_code:
             raise GateFailed(f"The model was not saved. {self.evidence.summary}")
-        if self.deployment:
-            output = self.deployment.default_output() if path is None else Path(path)
-            self.deployment.write(output, self.model, force)
-        elif path is None:
+        if path is None and not self.deployment:
             raise BadUsage("The model did not come from a file, so `save` needs a path.")
-        else:
-            write_file(output := Path(path), self.data, force)
+        output = self.deployment.default_output() if self.deployment and path is None else Path(path or "")
+        with replacing(output, self.model):
+            if self.deployment:
+                self.deployment.write(output, self.model, force)
+            else:
+                write_file(output, self.data, force)
         return output
 
     def report(self, *, written: bool = False) -> Report:
@@ -155,5 +161,5 @@ class ForgetResult:
     @property
     def _found(self) -> Findings:
         if not self.findings:
-            raise BadUsage("This request had already been applied, so nothing was measured. Check `status`.")
+            raise BadUsage("There was nothing to edit, so nothing was measured. Check `status`.")
         return self.findings

@@ -1,77 +1,107 @@
 """`forget` from disk to disk, as the command and a fleet run it: outputs checked first, and safe to retry."""
 
+import os
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from converters import load
-from converters.errors import FutureOnnxError
 from converters.model import Model
-from future_onnx.deploy import Deployment, locate
-from future_onnx.evidence import History, check_report_path
+from future_onnx.errors import BadData
+from future_onnx.evidence import History
 from future_onnx.jobs.forget import forget
-from future_onnx.jobs.forget_result import ForgetResult
-from future_onnx.output import check_distinct, check_output, staged
+from future_onnx.jobs.order import TABLES, Order, Published
+from future_onnx.jobs.resume import may_repeat, repeat, resume
+from future_onnx.jobs.retry import check_not_empty
+from future_onnx.jobs.route import Route
+from future_onnx.jobs.settings import Settings
+from future_onnx.jobs.ticket import DEFAULT_FOLDER, Ticket, Triage, find_key
+from future_onnx.output import deferred, write_file
 
-_INPUTS = ("forget", "retain", "holdout", "data", "forget_ids", "gates")
+AnyPath: TypeAlias = str | os.PathLike[str]
 
-
-@dataclass(frozen=True)
-class Published:
-    result: ForgetResult
-    output: Path | None  # where the model now is; None if none was written
-    report: Path | None  # None unless this run wrote one
+_NOT_SETTINGS = (*TABLES, "request_id", "threads", "on_progress")
+_NO_REPORT = "No report was written, since nothing was edited. The receipt is the record."
 
 
 def forget_and_publish(
-    model: Path,
-    *,
-    output: Path | None = None,
-    report: Path | None = None,
-    force: bool = False,
-    dry_run: bool = False,
-    **arguments: Any,
-) -> Published:
-    """Run `forget` with `arguments`, then write what the verdict allows."""
-    deployment = locate(model)
-    destination = output or deployment.default_output()
-    adds_version = deployment.versioned and not output
-    # A retry finds its own earlier result: at the destination, or as the newest version.
-    earlier = deployment.root if adds_version else destination
-    is_redo = force and deployment.is_file
-    if not is_redo and (answer := _answer_in(earlier, deployment, arguments.get("request_id"))):
-        return Published(forget(answer, **arguments), earlier, None)
+    model: AnyPath, *, output: AnyPath | None = None, report: AnyPath | None = None,
+    receipts: AnyPath | None = None, key_file: AnyPath | None = None, force: bool = False,
+    dry_run: bool = False, onward: bool = False, **arguments: Any,
+) -> Published:  # fmt: skip
+    """Run `forget` with `arguments`, then write what the verdict allows, and a receipt if there is a key.
 
-    inputs = [arguments.get(name) for name in _INPUTS]
-    if not dry_run:
-        check_distinct(destination, *inputs)
-        deployment.check_output(destination, force)
-    if report:
-        check_report_path(report)
-        check_distinct(report, destination, deployment.model_file, *inputs)
-        check_output(report, force)
+    With `onward`, start from the newest result of `model`, and write no model that would be a mere copy.
+    """
+    History().has(request_id := arguments.get("request_id"))
+    settings = Settings.parse(**{k: v for k, v in arguments.items() if k not in _NOT_SETTINGS})
+    key = find_key(key_file, receipts, request_id)
+    route = (Route.onward if onward else Route.direct)(Path(model), Path(output) if output else None, force)
+    inputs = key_file, *(arguments.get(name) for name in (*TABLES, "gates"))
+    order = Order(
+        route, Path(report) if report else None, force, dry_run, not onward, settings, arguments, inputs
+    )
 
-    result = forget(deployment, **arguments)
-    writes = not (dry_run or result.exit_code or (adds_version and result.model is result.original))
-    report = report if result.findings else None
-    with ExitStack() as stack:
-        if report:  # Drafted first and named last, so that a full disk leaves no model without its record.
-            stack.enter_context(staged(report, force)).write_bytes(
-                result.report(written=writes).render(report)
-            )
-        saved = result.save(destination, force=force) if writes else None
-    return Published(result, saved, report)
+    source, later = route.source.model, route.later()
+    holder = next((m for m in (later, source) if m and History.parse(m.history).has(request_id)), None)
+    if key or holder:
+        order = order.with_people()
+    if key:
+        folder = Path(receipts or DEFAULT_FOLDER)
+        order = replace(order, ticket=Ticket.open(str(request_id), key, folder, source, order.people))
+    return resume(order, holder, later) if holder else _apply(order, later)
 
 
-def _answer_in(place: Path, deployment: Deployment, request_id: str | None) -> Model | None:
-    """Return the model at `place` if it came of applying this request to the deployed model."""
-    if request_id is None:
-        return None
-    try:
-        found = deployment.model if place == deployment.root else load(deployment.model_file_in(place))
-    except FutureOnnxError:  # Nothing is there, or nothing of ours.
-        return None
-    requests = History.parse(found.history).requests
-    sources = [entry.previous_sha256 for entry in requests if entry.id == request_id]
-    return found if sources and deployment.model.sha256 in (*sources, found.sha256) else None
+def _apply(order: Order, later: Model | None) -> Published:
+    route, ticket = order.route, order.ticket
+    triage = _triage(order, ticket, later) if ticket else None
+    if ticket and triage and not triage.is_due:
+        return _close_unedited(order, ticket, triage, later)
+    if later and may_repeat(order, later):
+        return repeat(order, later)
+    order.check_model(later)
+    order.check_report()
+
+    result = forget(route.source, **order.arguments | (triage.keywords if triage else {}))
+    result = replace(result, caveats=triage.notices if triage else ())
+    writes = not (
+        order.dry_run or result.exit_code or (route.adds_version and result.model is result.original)
+    )
+    before, after, receipt = result.original.sha256, result.model.sha256, None
+    with ExitStack() as records:  # Drafted first and named last, so that no model is left without them.
+        if order.report:
+            page = result.report(written=writes).render(order.report)
+            records.enter_context(deferred(order.report, page, after, order.force))
+        if ticket and triage and writes:
+            receipt, signed = ticket.receipt(triage, before, after, result.evidence.verdict)
+            if not receipt.exists():  # as it does after a rollback, where the same edit is made again
+                records.enter_context(deferred(receipt, signed, after))
+        saved = result.save(route.destination, force=route.replaces) if writes else None
+    return Published(result, saved, order.report, receipt)
+
+
+def _triage(order: Order, ticket: Ticket, later: Model | None) -> Triage:
+    # A ticket that needed no edit is in no history, so its retry arrives here, perhaps after later requests.
+    model = later if later and ticket.needed_no_edit else order.route.source.model
+    history, people = History.parse(model.history), order.people
+    if people is None or (order.arguments["forget"] is None and people.table is None):
+        raise BadData("--forget, --forget-ids or --data cannot be read: no such file or directory.")
+    check_not_empty(len(people.named or people.rows), ticket.id)
+    if model is not later:
+        order.route.check_newest(later)
+    ticket.check_current(history)
+    if not order.dry_run:
+        ticket.check_folder()
+    return ticket.triage(people, history, order.settings.tables.allow_unmatched)
+
+
+def _close_unedited(order: Order, ticket: Ticket, triage: Triage, later: Model | None) -> Published:
+    """Close a ticket whose people were never in the table, or were erased before."""
+    model, is_known = later or order.route.source.model, "already_erased" in triage.outcomes.values()
+    caveats = *triage.notices, *[_NO_REPORT] * bool(order.report)
+    result = order.unedited(model, "already_erased" if is_known else "not_in_model", *caveats)
+    output, receipt = order.pass_on(result, later), ticket.closed_by
+    if not (order.dry_run or receipt):
+        receipt, signed = ticket.receipt(triage, model.sha256, model.sha256, None)
+        write_file(receipt, signed)
+    return Published(result, output, None, receipt)

@@ -1,6 +1,6 @@
 """From the user's tables to the rows of a request: open, bind, select, check."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ _DEFAULTS = TableOptions()
 def read_request(
     model: Model, *, forget: Source = None, retain: Source = None, holdout: Source = None,
     data: Source = None, forget_ids: Source = None, options: TableOptions = _DEFAULTS, seed: int = 0,
-    objective: str | None = None,
+    objective: str | None = None, erased_ids: Sequence[str] = (),
 ) -> Request:  # fmt: skip
     """Read `forget` rows, or the rows of `data` that `forget_ids` own, and the tables that go with them.
 
@@ -36,7 +36,7 @@ def read_request(
     # The first of these sets the order of the columns, as it is likeliest to be laid out as in training.
     given = {"--data": data, "--retain": retain, "--forget": forget, "--holdout": holdout}
     sources = {flag: source for flag, source in given.items() if source is not None}
-    _check_usage(sources if forget_ids is None else sources | {"--forget-ids": forget_ids})
+    check_sources(forget=forget, retain=retain, holdout=holdout, data=data, forget_ids=forget_ids)
 
     expected = expected_names(options, model.inputs, model.n_targets)
     tables = [open_table(source, flag, expected) for flag, source in sources.items()]
@@ -62,7 +62,7 @@ def read_request(
         selection = Selection.of_ids(ids, bound["--data"], options.allow_unmatched, seed)
     retained = None
     if data is not None:
-        retained = selection.subtract_from(bound["--data"], options.allow_unmatched)
+        retained = selection.subtract_from(bound["--data"], options.allow_unmatched, erased_ids)
     elif retain is not None:
         retained = selection.clear(bound["--retain"])
     held_out = None if holdout is None else selection.hold_out(bound["--holdout"], retained)
@@ -116,7 +116,9 @@ def read_rows(model: Model, source: Source, options: TableOptions = _DEFAULTS) -
     return rows, _describe(roles, judge(rows, None, None, _titles(roles), labels.by_sorting))
 
 
-def _check_usage(sources: Mapping[str, Source]) -> None:
+def check_sources(**given: Source) -> None:
+    """Refuse tables, named as `read_request` names them, that do not make one request."""
+    sources = {f"--{name.replace('_', '-')}": source for name, source in given.items() if source is not None}
     if ("--forget" in sources) == ("--forget-ids" in sources):
         raise BadUsage("Say what to forget with either --forget ROWS, or --data TRAIN and --forget-ids FILE.")
     if "--forget-ids" in sources and "--data" not in sources:

@@ -14,6 +14,12 @@ class NoIdMatches(BadData):
     code = "no_id_matches"
 
 
+class UnclearIds(BadData):
+    """An id may be in the training table under another spelling."""
+
+    code = "unclear_ids"
+
+
 class Misfit(BadData):
     """The rows plainly are not what the model was trained on."""
 

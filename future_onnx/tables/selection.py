@@ -1,5 +1,6 @@
 """Which rows are forgotten, retained and held out, and what the user should know about that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from converters.ensemble import Flags
 from future_onnx.errors import BadData
 from future_onnx.tables.bound import BoundTable
-from future_onnx.tables.ids import IdList, find_ids, without_padding
+from future_onnx.tables.id_spelling import without_padding
+from future_onnx.tables.ids import IdList, find_ids, match
 from future_onnx.tables.matching import (
     Copies,
     exceeds_chance,
@@ -44,25 +46,31 @@ class Selection:
     def of_ids(cls, ids: IdList, data: BoundTable, allow_unmatched: bool, seed: int) -> "Selection":
         if data.roles.id is None:
             raise BadData("--forget-ids needs --id-column, to say which column of --data holds the ids.")
-        rows, is_found = find_ids(ids.ids, data.table, data.roles.id)
+        found = match(ids, data.table.cells([data.roles.id])[0])
+        ids, rows, is_found = found.ids, found.rows, found.is_found
         where = f"column {data.table.title(data.roles.id)} of --data"
         if len(is_found) and not is_found.any():
-            raise NoIdMatches(
-                f"No id in --forget-ids is in {where}. "
-                "Ids are compared as text, so case and leading zeros count."
-            )
+            raise NoIdMatches(f"No id in --forget-ids is in {where}.")
         selection = cls(data.take(rows), data, rows, seed, n_unmatched=int((~is_found).sum()))
         if selection.n_unmatched:
             problem = (
                 f"{selection.n_unmatched} of {len(is_found)} ids in --forget-ids matched nothing in {where}"
             )
             selection._excuse(problem, ids.place(int(is_found.argmin())), allow_unmatched)
+        if found.n_lookalikes:
+            selection.notices.append(
+                f"{found.n_lookalikes} other ids in {where} differ from a requested one only in leading "
+                "zeros, case or the like. They were taken for other people's. If not, list them too."
+            )
         return selection
 
-    def subtract_from(self, data: BoundTable, allow_unmatched: bool) -> Rows:
-        """Return the training table less one copy of each forget row."""
+    def subtract_from(self, data: BoundTable, allow_unmatched: bool, erased_ids: Sequence[str] = ()) -> Rows:
+        """Return the training table less one copy of each forget row, and less the people erased before."""
+        erased = np.empty(0, np.intp)
+        if erased_ids and data.roles.id is not None:
+            erased, _ = find_ids(np.array(erased_ids, object), data.table.cells([data.roles.id])[0])
         if self.source_rows is not None:
-            return data.sample_without(self.source_rows, self.seed)
+            return data.sample_without(np.union1d(self.source_rows, erased), self.seed)
         copies = find_copies(self.forget, data)
         with_ids = self._with_ids(copies, data)
         removed, is_found = (with_ids or copies).pair_off()
@@ -75,7 +83,7 @@ class Selection:
                 "pass it as --retain"
             )
             self._excuse(problem, self.source.table.place(int(is_found.argmin())), allow_unmatched)
-        return self._retain(data, copies, removed)
+        return self._retain(data, copies, np.union1d(removed, erased))
 
     def clear(self, retain: BoundTable) -> Rows:
         """Return the retained rows, less any forget rows that were left among them."""
@@ -148,7 +156,7 @@ class Selection:
             )
         if self.source.roles.id is not None and table.roles.id is not None:
             [ids] = self.source.table.cells([self.source.roles.id])
-            owned, _ = find_ids(ids, table.table, table.roles.id)
+            owned, _ = find_ids(ids, table.table.cells([table.roles.id])[0])
             if n_others := len(np.setdiff1d(owned, removed)):
                 self.notices.append(
                     f"{n_others} of the retained rows have the id of a forget row, and are not forgotten. "

@@ -28,8 +28,8 @@ def old(run, samples):
     [
         "inspect old.onnx",
         "forget old.onnx --forget=next.csv --dry-run",
-        "forget old.onnx --forget=next.csv --dry-run --request-id=DSR-2041",
-        "forget {}/model.onnx --forget=next.csv --request-id=DSR-2041 -o old.onnx",
+        "forget old.onnx --forget=purged.csv --dry-run --request-id=DSR-2041",
+        "forget {}/model.onnx --forget=purged.csv --request-id=DSR-2041 -o old.onnx",
     ],
 )
 def test_the_holder_is_told_what_to_do(run, old, samples, command):

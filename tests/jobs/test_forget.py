@@ -66,7 +66,7 @@ def test_a_model_that_failed_a_gate_cannot_be_saved():
 
 
 def test_a_run_that_edits_nothing_returns_the_same_bytes():
-    result = future_onnx.forget("model.onnx", pd.read_csv("forget.csv")[:0], "retain.csv", request_id="T-1")
+    result = future_onnx.forget("model.onnx", pd.read_csv("forget.csv")[:0], "retain.csv")
     assert (result.status, result.data) == ("unchanged", Path("model.onnx").read_bytes())
 
 

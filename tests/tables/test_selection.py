@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from future_onnx.errors import BadData, BadUsage
-from future_onnx.tables import NoIdMatches, TableOptions, match_ids, matching
+from future_onnx.tables import NoIdMatches, TableOptions, UnclearIds, match_ids, matching
 from tests.tables.cases import N_ROWS, assert_holds, model, pair, request, table, with_ids
 
 TABLE = table()
@@ -64,7 +64,7 @@ def test_an_id_may_hold_a_separator(header, prefix):
 
 
 def test_leading_zeros_count_unless_the_table_lost_them():
-    with pytest.raises(NoIdMatches, match="leading zeros"):
+    with pytest.raises(UnclearIds, match="leading zeros"):
         request(model(), data=text(PEOPLE), forget_ids=["7"], allow_unmatched=True)
     for kind in int, float:
         numbered = PEOPLE.astype({"customer_id": kind}).set_index("customer_id")

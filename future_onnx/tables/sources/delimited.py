@@ -34,6 +34,7 @@ class DelimitedTable(FrameTable):
         if not any(map(str.strip, head)):
             raise BadData(f"{flag} is empty.")
         self._layout = layout = self._find_layout(head, expected)
+        self._skipped = tuple(filter(None, map(str.strip, head[: layout.n_skipped])))
 
         frame = self._scan(is_bare=len(head) < _HEAD_LINES and not any(head[layout.n_skipped :]))
         self._held: pl.DataFrame | None = None
@@ -50,6 +51,10 @@ class DelimitedTable(FrameTable):
         has_gaps = self._collect(frame.select(pl.nth(self.width - 1).has_nulls())).item()
         if has_gaps and (problem := self._ragged_line()):
             raise BadData(f"{flag} cannot be read: {problem}.")
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return self._skipped
 
     def cells(self, columns: Sequence[int], rows: Positions | None = None) -> list[Cells]:
         if self._held is not None and rows is None:

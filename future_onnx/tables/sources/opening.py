@@ -6,6 +6,7 @@ import lzma
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,33 @@ Source = Any
 _DECOMPRESS = {".bz2": bz2.decompress, ".xz": lzma.decompress}  # polars itself reads gzip and zstd
 
 
+@dataclass(frozen=True, repr=False)
+class Held:
+    """What a stream held, so that it can be read more than once."""
+
+    data: bytes
+
+
+FILES = (str, os.PathLike, io.IOBase, Held)
+
+
+def reusable(source: Source) -> Source:
+    """Return a source that can be opened again, in place of standard input, a pipe or an open file."""
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, io.IOBase) or (is_path and (source == "-" or Path(source).is_fifo())):
+        content = _content(source)
+        return Held(content) if isinstance(content, bytes) else content
+    return source
+
+
+def is_gone(source: Source) -> bool:
+    """Return whether `source` was not given, or names a file that no longer exists."""
+    is_path = isinstance(source, str | os.PathLike) and source != "-"
+    return source is None or (is_path and not os.path.exists(Path(source).expanduser()))  # noqa: PTH110
+
+
 def open_table(source: Source, flag: str, expected: Expected) -> Table:
-    if isinstance(source, str | os.PathLike | io.IOBase):
+    if isinstance(source, FILES):
         return _open_file(source, flag, expected)
     if isinstance(source, tuple) and len(source) == 2:
         table = open_table(source[0], flag, expected)
@@ -110,6 +136,8 @@ def _open_file(source: Any, flag: str, expected: Expected) -> Table:
 
 def _content(source: Any) -> Path | bytes:
     """Return a path that polars can scan many times, or else the bytes."""
+    if isinstance(source, Held):
+        return source.data
     if isinstance(source, io.IOBase) or source == "-":
         data = (sys.stdin.buffer if source == "-" else source).read()
         return data.encode() if isinstance(data, str) else bytes(data)

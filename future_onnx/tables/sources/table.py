@@ -28,6 +28,11 @@ class Table(ABC):
     decimal_mark: str | None = None  # None if the table does not show which it uses
     labels: "Table | None" = None  # the y of an (X, y) pair
 
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """What was taken for a header or a title, and might instead be the start of a list of ids."""
+        return self.names if self.names and self.width == 1 else ()
+
     @abstractmethod
     def cells(self, columns: Sequence[int], rows: Positions | None = None) -> list[Cells]:
         """Return these columns, at ascending `rows` or whole."""
