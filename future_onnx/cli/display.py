@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from future_onnx.evidence import Evidence
     from future_onnx.tables import Binding
 
+NO_RECEIPT = "none: without a key, nothing can prove later who was erased"
 _BROKEN_PIPE = 141  # as a shell reports SIGPIPE
 _NARROWEST = 30  # columns that folded text always gets
 _COLOURS = {"passed": "green", "failed": "red", "inconclusive": "yellow"}

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from future_onnx.cli import options
-from future_onnx.cli.display import progress_bar, say, show_json, show_notices, show_table
+from future_onnx.cli.display import NO_RECEIPT, progress_bar, say, show_json, show_notices, show_table
 
 
 @click.command("fleet")
@@ -55,6 +55,9 @@ def command(manifest: Path, as_json: bool, **arguments: Any) -> None:
         for model in result.models:
             if model.status in ("error", "gate_failed", "inconclusive"):
                 say(f"{model.name}: {model.message}", fg="red")
+        n_receipts = sum(bool(model.receipt) for model in result.models)
+        if n_receipts or any(model.output for model in result.models):
+            show_table([("Receipts", f"{n_receipts:,}" if n_receipts else NO_RECEIPT)])
         counts = ", ".join(f"{count} {_spaced(status)}" for status, count in result.counts.items())
         say(f"Request {result.request_id}: {counts}.", bold=True)
     sys.exit(result.exit_code)

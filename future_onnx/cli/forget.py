@@ -10,6 +10,7 @@ import click
 
 from future_onnx.cli import options
 from future_onnx.cli.display import (
+    NO_RECEIPT,
     binding_facts,
     progress_bar,
     say,
@@ -159,6 +160,8 @@ def _show_files(published: Published) -> None:
         files.append(("Report", str(published.report)))
     if published.receipt:
         files.append(("Receipt", str(published.receipt)))
+    elif published.output and result.findings:
+        files.append(("Receipt", NO_RECEIPT))
     if published.output and result.status == "edited":
         files.append(("Old SHA-256", result.original.sha256))
     show_table(files)

@@ -12,6 +12,7 @@ VARIABLE = "FUTURE_ONNX_KEY"
 HOW_TO_GIVE = f"Set {VARIABLE}, or pass --key-file."
 _SHORTEST = 32
 _FEWEST_DISTINCT = 8
+_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,5 +42,5 @@ class Key:
 
     def digest(self, purpose: str, value: object) -> str:
         """Return 128 bits of an HMAC. Stored receipts depend on every detail of this."""
-        message = json.dumps(["future-onnx", purpose, value], sort_keys=True, separators=(",", ":"))
+        message = _JSON.encode(["future-onnx", purpose, value])
         return hmac.digest(self.secret, message.encode(), "sha256")[:16].hex()

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from converters.errors import FutureOnnxError
 from converters.model import Model
 from future_onnx.evidence import History, is_report_of
 from future_onnx.evidence.history import METHOD_VERSION, Entry
 from future_onnx.jobs.forget import forget
 from future_onnx.jobs.forget_result import ForgetResult
-from future_onnx.jobs.order import Order, Published
+from future_onnx.jobs.order import TABLES, Order, Published
 from future_onnx.jobs.retry import UNCONFIRMED, check_retry, conflict
 from future_onnx.jobs.succession import find_beside
 from future_onnx.output import finish_deferred, write_file
+from future_onnx.tables.sources.opening import is_gone
 
 _NO_REPORT = "No report was written: it needs the model from before this ticket, and the same tables."
 _NO_RECEIPT = "No receipt was written: the ticket was applied without this key, or its rows are gone."
@@ -84,11 +84,10 @@ def _replay(order: Order, entry: Entry, keywords: dict[str, Any]) -> ForgetResul
     """Apply the request again to the model before it, if that is at hand. Equal runs give equal bytes."""
     if entry.method_version != METHOD_VERSION or not (order.people and order.people.n_rows):
         return None
+    if any(order.arguments[name] is not None and is_gone(order.arguments[name]) for name in TABLES):
+        return None
     source = order.route.source
     before = (
         source if source.model.sha256 == entry.previous_sha256 else find_beside(source, entry.previous_sha256)
     )
-    try:
-        return forget(before, **order.arguments | keywords) if before else None
-    except FutureOnnxError:  # One of the other tables is purged.
-        return None
+    return forget(before, **order.arguments | keywords) if before else None

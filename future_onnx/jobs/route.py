@@ -68,8 +68,8 @@ class Route:
     def check_newest(self, later: Model | None) -> None:
         if n_ahead := len(self.ahead(later)):
             raise OutputError(
-                f"{self.newest} holds {n_ahead:,} request{'s' * (n_ahead > 1)} that {self.source.root} lacks. "
-                f"To add a new request without undoing that, give {self.newest} as the model."
+                f"{self.newest} holds {n_ahead:,} request{'s' * (n_ahead > 1)} that {self.source.root} "
+                f"lacks. To add a new request without undoing that, give {self.newest} as the model."
             )
 
     def check(self, later: Model | None) -> None:

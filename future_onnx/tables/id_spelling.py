@@ -19,16 +19,21 @@ _FEWEST_ROUNDED_DIGITS, _USUAL_DIGITS = 3, 6  # 1e+05 is how R writes exactly 10
 
 def canonical(ids: "pl.Series") -> "pl.Series":
     """Return 1234 for 1234.0, and 100000 for 1e+05. Case and leading zeros stay."""
-    return _expanded(ids.str.strip_chars(), _SCIENTIFIC).str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    ids = ids.str.strip_chars()
+    if not ids.str.contains(r"^-?[0-9]+[.,eE]").any():  # as in most tables, which may be long
+        return ids
+    return _expanded(ids, _SCIENTIFIC).str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
 
 
 def without_padding(ids: "pl.Series") -> "pl.Series":
     """Return 7 for 007 and for 7.0."""
-    return canonical(ids).str.replace(r"^0+([0-9]+)$", "${1}")
+    return _unpadded(canonical(ids))
 
 
 def loosely(ids: "pl.Series") -> "pl.Series":
     """Return the same text for ids that may be one person's, spelt in two ways."""
+    if ids.str.contains(r"^(?:[0-9]+|[A-Za-z][A-Za-z0-9@._-]*)$").all():  # nothing for the slow steps to do
+        return _unpadded(ids.str.to_lowercase())
     bare = ids.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"""[\s\p{Cf}'"\u2019]|^[=+]""", "")
     whole = _expanded(bare, _ANY_EXPONENT).str.replace(r"^([0-9][0-9.,]*)[.,]00?$", "${1}")
     is_grouped = whole.str.contains(r"^[0-9]{1,3}([.,][0-9]{3})+$")
@@ -45,6 +50,10 @@ def rounds_to(exact: "pl.Series", rounded: "pl.Series") -> tuple[Flags, Flags]:
         is_source |= np.isin(results, list(alike))
         is_result |= rounded.is_in([alike[found] for found in alike.keys() & set(results)]).to_numpy()
     return is_source, is_result
+
+
+def _unpadded(ids: "pl.Series") -> "pl.Series":
+    return ids.str.replace(r"^0+([0-9]+)$", "${1}")
 
 
 def _n_digits(text: str) -> int:

@@ -36,6 +36,7 @@ def test_the_bare_command_adds_one_file_beside_the_model(suffix):
         "Confidence on forget rows",
         "anchor",
         "not audited",
+        "without a key",
     ):
         assert words in printed
     assert sha256(f"model.{suffix}") in printed

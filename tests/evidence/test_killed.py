@@ -9,6 +9,8 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import future_onnx
+
 OUTPUTS = ("model.unlearned.tl", "report.json")
 
 
@@ -28,7 +30,11 @@ def test_a_killed_run_leaves_the_input_whole_and_each_output_absent_or_complete(
         assert not model.exists() or model.read_bytes() == (finished / model.name).read_bytes()
         assert not report.exists() or json.loads(report.read_text())["model_written"]
         states.add((model.exists(), report.exists()))
-    assert states == {(False, False), (True, False), (True, True)}
+        if model.exists():
+            future_onnx.forget_and_publish(folder / "model.tl", forget=samples / "forget.csv", report=report)
+            assert json.loads(report.read_text())["model_written"]
+    assert states == {(False, False), (True, False)}  # Naming the report is the last operation.
+    assert (finished / "report.json").exists()
 
 
 def forget_and_die(folder, samples, n_operations):
