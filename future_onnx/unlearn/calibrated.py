@@ -67,7 +67,7 @@ def _edit_booster(estimate: BoosterEstimate, options: Options, random: np.random
     if keeps_leaves:
         start = replace(start, value=counts.ensemble.value, base=counts.ensemble.base)
     edited = start
-    if keeps_leaves or would_show(start, target):
+    if keeps_leaves or would_show(start, target, complete=estimate.complete):
         from future_onnx.unlearn.edits.thresholds import fit_thresholds
 
         weight = constants.THRESHOLD_WEIGHT if estimate.complete else constants.LEAF_WEIGHT

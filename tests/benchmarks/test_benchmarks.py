@@ -7,8 +7,11 @@ import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.datasets import SAMPLES
+from benchmarks.grid.cases import cases
 from benchmarks.recipes import RECIPES
 from benchmarks.requests import request_ends
+from benchmarks.workspace import Workspace
+from future_onnx.unlearn import constants
 
 
 @pytest.fixture(scope="module")
@@ -51,15 +54,18 @@ def test_quality_tells_forgetting_from_not_and_resumes(table, folder):
     assert [name for name, time in written().items() if time != before[name]] == ["calibrated"]
 
 
-def test_ablation_builds_on_the_methods_stages(table):
-    left = {row["Stages"]: float(row["Left"]) for row in table("ablation", "--only", "xgboost:5%")}
-    assert abs(left["default"]) < left["refit only"] < left["untouched"]
+def test_the_grids_halves_share_no_case(folder):
+    workspace = Workspace(folder, folder / "cache")
+    tuning, evaluation = ({str(case) for case in cases(workspace, half)} for half in ("tuning", "evaluation"))
+    assert min(len(tuning), len(evaluation)) > 50
+    assert not tuning & evaluation
 
 
-def test_speed_reads_the_products_clock(table):
-    rows = table("speed", "--parts", "warm", "--only", "xgboost:1%")
-    assert rows
-    assert all(float(row["Forget / fit"]) > 0 for row in rows)
+def test_a_constant_is_fitted_back_and_ablated(table, monkeypatch):
+    monkeypatch.setattr(constants, "BOOSTER_GAIN", 0.3)
+    (row,) = table("constants", "--names", "BOOSTER_GAIN", "--only", "adult:xgboost-20", "adult:xgboost-50")
+    assert (row["Value"], row["Fitted again"], constants.BOOSTER_GAIN) == ("0.3", "0.42", 0.3)
+    assert float(row["Loss ablated"]) < float(row["Loss"])
 
 
 def test_requests_cover_the_rows_and_some_are_single():

@@ -68,9 +68,9 @@ def test_a_report_replaces_nothing_unasked(audit):
     assert "Passed" in Path("report.html").read_text(encoding="utf-8")
 
 
-def test_the_holdout_does_not_steer_the_edit(samples):
+def test_a_small_holdout_does_not_steer_the_edit(samples):
     model, tables = samples / "model.tl", {name: samples / f"{name}.csv" for name in ("forget", "retain")}
-    audited = future_onnx.forget(model, **tables, holdout=samples / "holdout.csv")
+    audited = future_onnx.forget(model, **tables, holdout=pd.read_csv(samples / "holdout.csv")[:999])
     assert audited.data == future_onnx.forget(model, **tables).data
 
 

@@ -82,7 +82,7 @@ class Trial:
         assert self.harm(edited) < 1.08
         if known_miss and bar < left < known_miss:
             pytest.xfail(f"left is {left:.2f}")
-        assert left <= bar
+        assert left <= bar, left
 
     def harm(self, ensemble):
         """Return the squared error on unseen rows, over that of the worst retrain."""

@@ -19,7 +19,7 @@ _CROSS_RATE = 0.3  # of a row's cells, so that it stays a near neighbour
 _MOST_STRETCH = 8.0  # Rows that need more have no leaves of their own, and going on would only move everyone.
 
 
-def would_show(e: Ensemble, target: Target) -> bool:
+def would_show(e: Ensemble, target: Target, *, complete: bool) -> bool:
     """Whether leaves would have to change by a visible share of their size to reach the target alone.
 
     A row that the trees had learnt by heart then keeps too many small votes, paid for by a few large ones.
@@ -27,7 +27,9 @@ def would_show(e: Ensemble, target: Target) -> bool:
     if is_symmetric(e):  # A threshold that left its level's would show far more.
         return False
     votes = sum_leaves(e, target.leaves, np.abs(e.value))
-    return bool(np.abs(target.shift).sum() > constants.VISIBLE_CHANGE * votes.sum())
+    # Without all its rows to hold still, a regressor pays dearly for a threshold's move.
+    most = constants.VISIBLE_CHANGE * (1 if complete or e.link.classifies else 2)
+    return bool(np.abs(target.shift).sum() > most * votes.sum())
 
 
 def fit_leaves(
