@@ -48,6 +48,7 @@ class Model(ABC):
     notices: tuple[str, ...]  # what a user should know about editing this file
     history: str | None  # the text stored by `patch`
     has_opaque_tail = False  # a vote or a calibrator follows the trees, so only the runtime knows the scores
+    encodes_targets = False  # with means that were cross-fitted, so the trees trained on other values
     omitted_links: tuple[Link, ...] = ()  # that a regressor may have trained with, and its exporter left out
     external_files: tuple[Path, ...] = ()  # data files beside the model, which `data` and `patch` take in
 

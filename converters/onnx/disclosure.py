@@ -43,6 +43,12 @@ def fitted_data(graph: Graph, layout: Layout) -> Iterator[str]:
         yield f"Metadata: {count} entries" + ", with CatBoost's parameters and training losses" * is_catboost
 
 
+def encodes_targets(graph: Graph, layout: Layout) -> bool:
+    """Whether categories become means of the label, which are not whole numbers as codes are."""
+    encoders = (op for op in graph.ancestors(layout.features.sources) if op.kind == "LabelEncoder")
+    return any((op.attributes.floats("values_floats") % 1 > 0).any() for op in encoders)
+
+
 def notices(graph: Graph, layout: Layout) -> Iterator[str]:
     parts = [part for member in layout.members for part in member.parts]
     if len(layout.members) > 1:

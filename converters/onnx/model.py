@@ -8,7 +8,7 @@ import numpy as np
 from converters.ensemble import Ensemble, Floats, Link
 from converters.model import Columns, Model, Prediction
 from converters.onnx import agreement, categories
-from converters.onnx.disclosure import HISTORY_KEY, fitted_data, notices
+from converters.onnx.disclosure import HISTORY_KEY, encodes_targets, fitted_data, notices
 from converters.onnx.graph import CLASSIFIER, Graph
 from converters.onnx.inputs import split_columns
 from converters.onnx.layout import read_layout
@@ -35,6 +35,7 @@ class OnnxModel(Model):
         self.has_opaque_tail = layout.outputs.formula is None
         self.omitted_links = _omitted_links(graph.model.producer_name, self.ensembles[0])
         self.fitted_data = tuple(fitted_data(graph, layout))
+        self.encodes_targets = encodes_targets(graph, layout)
         self.external_files = external_files
         inlined = "External data is written into the new file. Delete the old data files with the old model."
         self.notices = (*notices(graph, layout), *([inlined] if external_files else []))

@@ -133,6 +133,8 @@ def _unlearn_each(
     follows_edits = any(entry.knowledge != "all" for entry in History.parse(model.history).requests)
     retain = _examples(request.retain, request.has_table, follows_edits) if request.retain else None
     strangers = _examples(unseen) if unseen else None
+    if model.encodes_targets:  # Even its training rows then look new to the trees.
+        options = replace(options, allow_misfit=True)
 
     def report(n_done: int, share: float) -> None:
         stage.advance("unlearn", (n_done + share) / len(model.ensembles))

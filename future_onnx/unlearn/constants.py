@@ -9,7 +9,7 @@ CANDIDATE_POWER = 0.3
 BOOSTER_NOISE_STRENGTH = 1.0  # at which half of a split's contrast is noise
 BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
 SYMMETRIC_GAIN = 0.9  # the same where one test serves a whole level
-BLIND_GAIN = 1.25  # a classifier's, with no retained rows, when small leaves look larger than they are
+BLIND_GAIN = 1.25  # a classifier's, when many forget rows alone make their leaves look large
 LATE_STRENGTH = 0.57  # of late splits, from which the training rows are counted
 SYMMETRIC_LATE_STRENGTH = 0.29  # the same for symmetric trees
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
@@ -40,8 +40,8 @@ NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with
 SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of where rows go
 MADE_UP_WORTH = 0.05  # of a made-up row, likewise
 CROSS_WORTH = 0.3  # and of a cross of two retained rows
-NEAR_VARIETY = 1.1  # how far made-up rows stray from real ones, when they hold others still
-FAR_VARIETY = 4.0  # and when they size the nodes for the influence
+NEAR_VARIETY = 1.4  # how far made-up rows stray from real ones, when they hold others still
+FAR_VARIETY = 2.5  # and when they size the nodes for the influence
 
 # A booster's edit
 LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from converters.ensemble import Flags, Link
+from converters.ensemble import Flags, Floats, Link
 from converters.kernels import in_background
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.booster.pull import measured_influence
@@ -13,11 +13,13 @@ from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.size import base_is_their_mean, count_trained, guess_trained
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.estimate import BoosterEstimate, within_range
+from future_onnx.unlearn.influence.scale import FEWEST_ROWS
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.options import Recipe
 from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.recipe.weights import balancing, choose_class_weights
 from future_onnx.unlearn.rows.counts import NodeCounts
+from future_onnx.unlearn.rows.group import per_class
 
 _EXACT = 1e-3  # a misfit that only rounding explains
 _EVEN = 0.04  # between the probabilities that a booster starts from
@@ -40,7 +42,8 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
-    gain *= constants.BLIND_GAIN if e.link.classifies and not counts.sees_retained else 1.0
+    if e.link.classifies and not counts.sees_retained and len(counts.forget) >= FEWEST_ROWS:
+        gain *= constants.BLIND_GAIN
     sampling = counts.options.row_sampling or (
         1 / (1 + min(newton.misfit, 1))
         if complete and not loss.searches_line and not is_symmetric(e)
@@ -53,7 +56,8 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     is_told = counts.options.trained_rows or counts.options.row_sampling
     is_sure = n_counted and (is_whole or is_told or n_counted == counts.n_known)
     doubt = constants.COUNTED_DOUBT if is_sure else constants.GUESSED_DOUBT
-    influence = within_range(counts, measured_influence(training, splits.step, pull, noise_share, doubt))
+    influence = measured_influence(training, splits.step, pull, noise_share, doubt)
+    influence = within_range(counts, influence * _likely_weights(training))
 
     count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
     is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
@@ -74,24 +78,26 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
 
 
 def _with_best_weights(counts: NodeCounts, booster: Booster, loss: Loss) -> Training:
-    weights, is_even = choose_class_weights(counts), np.ptp(loss.link.predict(booster.start[None])) < _EVEN
-    if (
-        weights is None
-        and is_even
-        and loss.link is Link.LOGISTIC
-        and not counts.labelled
-        and len(counts.forget) > 2
-    ):
-        # Classes are seldom even by nature. With weights overlooked, each request would tilt the model.
-        forget = counts.with_weights(balancing(counts)).forget
-        return Training.of(replace(counts.with_weights(None), forget=forget), booster, loss)
-    weighted = Training.of(counts.with_weights(weights), booster, loss)
+    weighted = Training.of(counts.with_weights(weights := choose_class_weights(counts)), booster, loss)
     if weights is None or not counts.labelled or weighted.newton.misfit < _EXACT:
         return weighted
     # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
     plain = Training.of(counts.with_weights(None), booster, loss)
     is_borne_out = weighted.newton.misfit < 1.2 * plain.newton.misfit
     return weighted if is_borne_out or counts.options.class_weights else plain
+
+
+def _likely_weights(training: Training) -> Floats | float:
+    """Return (forget rows, 1) balancing weights if too few rows show them, and the booster starts even.
+
+    Classes are seldom even by nature. With weights overlooked, each request would tilt the model one way.
+    """
+    counts, link = training.counts, training.loss.link
+    is_unknown = not (counts.labelled or counts.options.class_weights) and counts.class_weights is None
+    is_even = link is Link.LOGISTIC and np.ptp(link.predict(training.booster.start[None])) < _EVEN
+    if is_unknown and is_even and len(counts.forget) > 2:
+        return per_class(counts.forget.labels) @ balancing(counts)[:, None]
+    return 1.0
 
 
 def _aim(counts: NodeCounts, loss: Loss) -> float:

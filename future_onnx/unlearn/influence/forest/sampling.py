@@ -27,7 +27,8 @@ def read_sampling(counts: NodeCounts, grown_out: Flags) -> float:
         for shown, problem in (own, NEVER_SEEN), (others, NOT_TRAINING_DATA):
             if shown is not None and shown < _ABSENT * expected:
                 raise BadData(problem + OVERRIDE)
-    return stated or counted or max(own or 0, others or 0) or 1.0
+    shown = max(own or 0, others or 0)
+    return stated or counted or (max(shown, 2 * _ABSENT) if shown else 1.0)
 
 
 def check_drawn(e: Ensemble, forget: Group, sampling: float) -> None:
