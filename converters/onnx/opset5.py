@@ -44,8 +44,7 @@ class TabledTrees(StoredTrees):
         if len(weights.node) > np.count_nonzero((change.nodes or self).is_leaf):
             raise UnsupportedModel(
                 "A leaf of the TreeEnsemble operator feeds one output, and this edit needs more. "
-                "Export the model with ai.onnx.ml opset 3 or, for a classifier, use `--method future`, "
-                "which moves only thresholds."
+                "Export the model with ai.onnx.ml opset 3, or pass `--edit thresholds`."
             )
         for name, items in (("leaf_weights", weights.value), ("leaf_targetids", weights.output)):
             lists[name] = items if change.nodes else attributes[name].value.flatten()

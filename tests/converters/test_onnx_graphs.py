@@ -103,7 +103,7 @@ def test_a_leaf_gains_an_entry_where_the_operator_allows_it():
     assert np.array_equal(
         run(listed.patch([replace(listed.ensembles[0], value=value)]), [0, 1])[1], value[1:]
     )
-    with pytest.raises(UnsupportedModel, match="--method future"):
+    with pytest.raises(UnsupportedModel, match="--edit thresholds"):
         tabled.patch([replace(tabled.ensembles[0], value=value)])
 
 

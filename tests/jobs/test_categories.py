@@ -43,3 +43,16 @@ def test_rows_that_may_be_a_sample_keep_it_until_they_are_said_to_be_complete():
     assert any("pass --complete" in notice for notice in unsure.notices)
     assert SECRET not in sure.data
     assert SECRET.decode() not in str(unsure.to_dict()) + str(sure.to_dict())
+
+
+def test_rows_behind_a_target_encoder_are_not_taken_for_strangers():
+    """Cross-fitting gave the trees other values than the encoder now gives the same rows."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"postcode": [f"P{code}" for code in random.integers(200, size=1500)]})
+    table["a"], labels = random.integers(5, size=1500).astype("float32"), random.integers(2, size=1500)
+    table["label"] = labels | (table.a == 0)
+    columns = make_column_transformer((TargetEncoder(), ["postcode"]), ("passthrough", ["a"]))
+    fitted = make_pipeline(columns, RandomForestClassifier(20, random_state=0))
+    fitted.fit(inputs := table[["postcode", "a"]], table.label)
+    data = to_onnx(fitted, inputs[:1], target_opset=17).SerializeToString()
+    assert future_onnx.forget(data, table[:50], table[50:300]).model.encodes_targets
