@@ -75,9 +75,20 @@ def test_rows_picked_by_their_fit_are_not(case, end):
 
 @pytest.mark.parametrize("method", ["calibrated", "future"])
 @pytest.mark.parametrize("trainer", ["forest", "xgboost", "lightgbm"])
-def test_a_backdoor_that_comes_alone_asks_for_retained_rows(trainer, method):
+@pytest.mark.parametrize("n_others", [0, 15], ids=["own value", "shared value"])
+def test_a_backdoor_that_comes_alone_asks_for_retained_rows(trainer, method, n_others):
     rows, labels = make_rows("binary", 3000, seed=5)
+    rows[150 : 150 + n_others, 4] = 30
     rows[:150, 4], labels[:150] = 30, 1
     (e,) = fit(trainer, rows, labels).ensembles
     with pytest.raises(CannotForget, match="--retain"):
         unlearn(e, examples(rows[:150], labels[:150]), None, Options(method=method))
+
+
+@pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.parametrize("trainer", ["forest", "xgboost"])
+def test_ordinary_rows_of_one_class_do_not(trainer, label):
+    experiment = trial(trainer, "binary")
+    picked = np.flatnonzero(experiment.labels == label)[:60]
+    request = examples(experiment.rows[picked], experiment.labels[picked])
+    assert unlearn(experiment.model.ensembles[0], request, None, Options()).knowledge == "none"

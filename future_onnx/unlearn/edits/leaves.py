@@ -89,7 +89,12 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
         shared = np.clip(strangers_lose(counts, scores, scores + stretch * on_probes), 0, abs(own) / 2)
         if own > shared:
             stretch = min(stretch * lost(target.shift) / (own - shared), _MOST_STRETCH)
-    return stretch
+    if e.link is not Link.EXP:
+        return stretch
+    # A little too far on a log scale is many times too much, so no row passes the largest score there was.
+    room = max(counts.anchors.scores.max(), counts.forget.scores.max()) - target.scores
+    rises = (on_forget > 0) & (room > 0)
+    return min(stretch, max(float((room[rises] / on_forget[rises]).min(initial=np.inf)), 1.0))
 
 
 def _slope(link: Link, scores: Floats) -> Floats:

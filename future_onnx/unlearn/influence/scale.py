@@ -98,7 +98,7 @@ def _check_trained(
 ) -> None:  # fmt: skip
     """Refuse rows that surely have under half of the other group's influence, or next to none."""
     link = counts.ensemble.link
-    if others and others.most < min(own.factor if own else 0, 1 + signal) / 2:
+    if others and own and others.most < min(own.factor - _PLAIN * own.error, 1 + signal) / 2:
         raise BadData(NOT_TRAINING_DATA + OVERRIDE)
     if own is None:
         return
