@@ -35,7 +35,7 @@ def test_derivatives_are_those_of_the_loss(name):
 
 @pytest.mark.parametrize("text", ["mse", "gamma:2", "quantile:1", "quantile:x", "tweedie:2.5"])
 def test_a_wrong_name_or_parameter_is_refused(text):
-    with pytest.raises(BadUsage, match="objective|parameter"):
+    with pytest.raises(BadUsage, match=r"objective|parameter"):
         parse_loss(text)
 
 

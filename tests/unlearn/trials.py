@@ -70,7 +70,7 @@ class Trial:
         return ours / untouched
 
     def check(self, share, *, known_miss=0.0):
-        """Assert the documented bar on `left`, which allows three standard errors, and that others are spared.
+        """Assert the documented bar on `left`, give or take three standard errors, and little harm.
 
         A case that docs/benchmarks.md lists as a miss is reported as one while it stays below `known_miss`.
         """

@@ -64,7 +64,7 @@ def _has_trigger(counts: NodeCounts, leaves: Indices, is_unusual: Flags, least: 
     has_label = (labels == np.bincount(labels).argmax()) & is_unusual
     if has_label.sum() < least:
         return False
-    n_leaves, first = sum_up(e, 1.0 * e.is_leaf), e.only(slice(len(leaves)))
+    n_leaves, first = sum_up(e, e.is_leaf.astype(float)), e.only(slice(len(leaves)))
     for feature, splits in e.thresholds_by_feature.items():
         values, copies = np.unique(forget.rows[has_label, feature], return_counts=True)
         has_value = forget.rows[:, feature] == values[copies.argmax()]
