@@ -102,3 +102,10 @@ def test_a_stated_objective_serves_one_person_and_a_wrong_one_stops():
     assert forget_first(*one, objective="quantile:0.8").recipe.stated == ("objective",)
     with pytest.raises(BadData, match="trained on quantile"):
         experiment.forget(objective="squared")
+
+
+def test_hessians_of_the_absolute_loss_count_rows_whatever_the_labels_units():
+    rows, labels = make_rows("regression", 2000, seed=1)
+    model = fit("xgboost", rows, 1e5 * labels, "treelite", objective="reg:absoluteerror")
+    recipe = forget_first(model, rows, 1e5 * labels, 100, 0, objective="absolute").recipe
+    assert recipe.trained_rows == 2000

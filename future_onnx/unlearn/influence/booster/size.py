@@ -27,7 +27,8 @@ def count_trained(training: Training) -> float | None:
     if e.count is not None:
         return float(np.median(e.count[e.roots])) / sampling
     if e.weight is not None:  # XGBoost's Hessians, against that of a typical row in the same tree
-        n_rows = np.median(e.weight[e.roots] / training.row_curvature[e.roots, 0])
+        typical = 1.0 if training.loss.searches_line else training.row_curvature[e.roots, 0]
+        n_rows = np.median(e.weight[e.roots] / typical)
         return float(n_rows / training.loss.most_damping / sampling)
     if training.loss.searches_line:  # Our own curvature accounts for about this much misfit.
         return counts.n_given if misfit < 2 * _ROUGH else None
