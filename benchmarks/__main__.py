@@ -21,7 +21,7 @@ SPEED_PARTS = ("process", "warm", "cold", "threads", "scale", "interfaces")
 def parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
     add = shared.add_argument
-    add("--data", type=Path, required=True, help="folder of adult.csv.gz, diabetes.csv.gz and letter.csv.gz")
+    add("--data", type=Path, required=True, help="folder of the public tables, such as adult.csv.gz")
     add("--cache", type=Path, required=True, help="folder for models, retrains and results")
     add("--only", nargs="+", default=[], metavar="TEXT", help="run the cases whose names hold any TEXT")
     add("--redo", nargs="*", metavar="TEXT", help="measure our methods again: all, or those named by a TEXT")
