@@ -30,7 +30,7 @@ class Role:
 
 
 # The grid's requests are large, and it does not read files. So it cannot judge the constants for a few rows
-# (RATE_FROM_ANCHORS, CLASS_DISPERSION, NOISE_TO_SIGNAL, OWN_ERROR_WEIGHT, NEARBY_WEIGHT, the two varieties),
+# (RATE_FROM_ANCHORS, CLASS_DISPERSION, NOISE_TO_SIGNAL, NEARBY_WEIGHT, two error weights, two varieties),
 # or those that keep a file natural (VISIBLE_CHANGE, THRESHOLD_WEIGHT, LAST_SPLIT_SHARE).
 ROLES = {
     "CANDIDATE_POWER": Role("booster", (ALL,), 0.15),

@@ -33,7 +33,8 @@ FOREST_GAIN_DOUBT = 0.7  # of either gain's logarithm
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted
 DRAWN_SHARE = 0.85  # of the most that the votes allow, when they show a small bootstrap
-OWN_ERROR_WEIGHT = 0.6  # of a few rows' own out-of-bag errors, against the branches around them
+OWN_ERROR_WEIGHT = 0.55  # of a few rows' own out-of-bag errors, against the formula
+BLIND_ERROR_WEIGHT = 0.8  # and against the branches around them, where nothing measured the formula
 NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with many rows
 
 # Node counts without all rows

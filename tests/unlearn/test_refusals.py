@@ -92,3 +92,12 @@ def test_ordinary_rows_of_one_class_do_not(trainer, label):
     picked = np.flatnonzero(experiment.labels == label)[:60]
     request = examples(experiment.rows[picked], experiment.labels[picked])
     assert unlearn(experiment.model.ensembles[0], request, None, Options()).knowledge == "none"
+
+
+def test_nor_does_a_large_group_that_is_nearly_of_one_class():
+    rows, labels = make_rows("binary", 3000, seed=5)
+    is_member = np.arange(len(rows)) % 5 < 2
+    rows[:, 4] = np.where(is_member, 2.5, rows[:, 4])
+    labels *= ~is_member | (np.arange(len(rows)) % 100 == 0)
+    (e,) = fit("forest", rows, labels).ensembles
+    assert unlearn(e, examples(rows[:200], labels[:200]), None, Options()).knowledge == "none"

@@ -12,7 +12,7 @@ from future_onnx.unlearn.sweeps import count, sum_up
 
 _FEWEST_ROWS = 20
 _MINOR = 0.3  # of the leaves below a split. The side that most people take is grown further.
-_ONE_LABEL = 0.9
+_ONE_LABEL, _UNANIMOUS = 0.9, 0.99
 _SURE = 0.1  # mean error in probability
 
 
@@ -58,7 +58,7 @@ def _n_settled(e: Ensemble, leaves: Indices) -> int:
 
 
 def _has_trigger(counts: NodeCounts, leaves: Indices, is_unusual: Flags, least: float) -> bool:
-    """Whether so many rows share a label and a value, which the trees send down minor branches."""
+    """Whether most rows share a label and an extreme value, which the trees send down minor branches."""
     e, forget = counts.ensemble, counts.forget
     labels = np.unique(forget.labels, axis=0, return_inverse=True)[1].ravel()
     has_label = (labels == np.bincount(labels).argmax()) & is_unusual
@@ -68,7 +68,8 @@ def _has_trigger(counts: NodeCounts, leaves: Indices, is_unusual: Flags, least: 
     for feature, splits in e.thresholds_by_feature.items():
         values, copies = np.unique(forget.rows[has_label, feature], return_counts=True)
         has_value = forget.rows[:, feature] == values[copies.argmax()]
-        if copies.max() >= max(least, _ONE_LABEL * has_value.sum()):
+        is_extreme = not e.cut[splits].min() < values[copies.argmax()] <= e.cut[splits].max()
+        if is_extreme and copies.max() >= max(least, len(forget) / 2, _UNANIMOUS * has_value.sum()):
             passing = count(first, np.ascontiguousarray(leaves[:, has_value]))
             sides = np.r_[e.left[splits], e.right[splits]]
             if passing[sides] @ n_leaves[sides] < _MINOR * passing[sides] @ n_leaves[e.parent[sides]]:

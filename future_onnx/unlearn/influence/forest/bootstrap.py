@@ -68,7 +68,8 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
             return influence
         # A few rows' own errors are unbiased but noisy, so they are steadied by the best other guess at hand.
         steady = influence if bootstrapped else _nearby(paths)
-        own = steady + constants.OWN_ERROR_WEIGHT * (paths.out_of_bag() - steady)
+        weight = constants.OWN_ERROR_WEIGHT if bootstrapped else constants.BLIND_ERROR_WEIGHT
+        own = steady + weight * (paths.out_of_bag() - steady)
         return np.asarray(influence + is_grown * (own - influence))
     if not bootstrapped or not influence.any():
         return influence
