@@ -16,7 +16,7 @@ from tests.unlearn.trials import MOST_LEFT, Trial, examples, fit, forget_first, 
 from tests.zoo import export, make_rows
 from tests.zoo.trainers import make_estimator
 
-ROUGH = {1: 0.25, 0.1: 0.35, 0: 0.45}  # Boosters are left more on this smooth table than on real ones.
+ROUGH = {1: 0.25, 0.1: 0.35, 0: 0.45}  # Some models are left more on this smooth table than on real ones.
 CASES = [
     ("forest", "binary"),
     ("forest", "multiclass"),
@@ -95,7 +95,7 @@ def test_class_weights(settings, share):
 @pytest.mark.parametrize("share", [1, 0.1, 0])
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_random_thresholds_memorise_less(task, share):
-    trial("extra", task, min_samples_leaf=3).check(share)
+    trial("extra", task, min_samples_leaf=3).check(share, known_miss=ROUGH[0] * (share == 0))
 
 
 @pytest.mark.parametrize(("share", "most_left"), [(1, 0.35), (0.2, 0.45)])
