@@ -30,3 +30,9 @@ class Contrasts:
         mean *= inverse
         leverage = np.maximum(inverse - inverse.take(e.parent, axis=0), 1e-30)
         return cls(mass, mean, mean - mean.take(e.parent, axis=0), leverage)
+
+
+def dots(first: Floats, second: Floats) -> Floats:
+    """Return the (n, 1) dot products of matching rows."""
+    products: Floats = np.einsum("nk,nk->n", first, second)
+    return products[:, None]

@@ -11,6 +11,7 @@ import numpy as np
 from converters.ensemble import Floats, Link
 from future_onnx.errors import BadData
 from future_onnx.unlearn import constants
+from future_onnx.unlearn.influence.contrasts import dots
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group
 
@@ -77,7 +78,7 @@ def measure_scale(
         pooled, size = np.average([(measured.factor, measured.size) for measured in found], 0, precisions)
         signal, scatter, bias = 0.0, 1 / precisions.sum(), 0.0
         if isinstance(baseline, Split):
-            mended = _dots(_errors(link, baseline, 0.0), baseline.noise) / size
+            mended = dots(_errors(link, baseline, 0.0), baseline.noise) / size
             signal, scatter = mended.mean(), scatter + mended.var() / len(mended)
         else:  # A regressor's outliers pull less than their errors suggest, which offsets the signal.
             pooled, bias = (
@@ -119,7 +120,7 @@ def _measure(link: Link, rows: Split | None, guess: float) -> Measured | None:
     if rows is None or len(rows.group) < FEWEST_ROWS:
         return None
     errors = _errors(link, rows, guess)
-    mended, own = _dots(errors, rows.noise), _dots(errors, rows.noise_influence)
+    mended, own = dots(errors, rows.noise), dots(errors, rows.noise_influence)
     if (size := float(own.mean())) <= 0:
         return None
     factor = float(mended.mean() / size)
@@ -134,7 +135,3 @@ def _errors(link: Link, rows: Split, factor: float) -> Floats:
     if not link.classifies:  # Under some losses they do not average to 0.
         errors -= errors.mean(axis=0)
     return np.asarray(group.weights * errors)
-
-
-def _dots(first: Floats, second: Floats) -> Floats:
-    return np.asarray(np.einsum("nk,nk->n", first, second))

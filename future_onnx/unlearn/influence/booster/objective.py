@@ -36,9 +36,8 @@ def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
     if usual.takes and ":" not in (counts.options.objective or ":"):  # The rows say which of its kind.
         usual = min((loss for loss in candidates if loss.name == usual.name), key=misfit, default=usual)
     misfits = {loss: misfit(loss) for loss in (usual, *candidates)}
-    if (
-        _LIGHTGBM_HUBER in misfits and not stated
-    ):  # It is exact where it is right, and otherwise just a smooth absolute loss.
+    # LightGBM's Huber loss is exact where it is right, and otherwise just a smooth absolute loss.
+    if _LIGHTGBM_HUBER in misfits and not stated:
         misfits[_LIGHTGBM_HUBER] = 2 * misfits[_LIGHTGBM_HUBER][0], misfits[_LIGHTGBM_HUBER][1]
     best, margin = min(misfits, key=misfits.__getitem__), 2 / np.sqrt(len(rows))
     if stated and misfits[usual][0] > misfits[best][0] * (1 + 2 * margin) + 0.1:

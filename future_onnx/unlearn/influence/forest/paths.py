@@ -9,7 +9,7 @@ from converters.ensemble import Ensemble, Flags, Floats, Link
 from converters.routing import sum_leaves
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.values import is_among
-from future_onnx.unlearn.influence.contrasts import Contrasts
+from future_onnx.unlearn.influence.contrasts import Contrasts, dots
 from future_onnx.unlearn.influence.scale import Split
 from future_onnx.unlearn.recipe.shape import has_random_cuts
 from future_onnx.unlearn.rows.counts import NodeCounts
@@ -146,12 +146,6 @@ def score_splits(counts: NodeCounts, remaining: Floats) -> tuple[Contrasts, Floa
         variance = np.maximum(between, 0) + shrunk_mean(e, errors, n_rows, 2.0)
     above = np.maximum(variance.take(e.parent, axis=0), 1e-9 * abs(variance[e.roots].mean()) + 1e-200)
     return splits, dots(splits.step, splits.step) / (splits.leverage * above), variance
-
-
-def dots(first: Floats, second: Floats) -> Floats:
-    """Return the (n, 1) dot products of matching rows."""
-    products: Floats = np.einsum("nk,nk->n", first, second)
-    return products[:, None]
 
 
 def repeats_label(e: Ensemble, group: Group) -> Flags:

@@ -6,7 +6,8 @@ from converters.ensemble import Floats, Link
 from converters.routing import sum_rows
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.influence.forest.paths import dots, score_splits
+from future_onnx.unlearn.influence.contrasts import dots
+from future_onnx.unlearn.influence.forest.paths import score_splits
 from future_onnx.unlearn.recipe.shape import has_random_cuts
 from future_onnx.unlearn.rows.counts import NodeCounts
 
