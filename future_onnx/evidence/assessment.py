@@ -40,6 +40,7 @@ _AUDIT_ROWS = 20_000  # of each group; enough for an interval of 0.007 either si
 _AUDIT_SCORES = 5_000_000  # rows times classes
 
 _NO_HOLDOUT = "Utility and membership were not tested, since that needs rows the model never saw (--holdout)."
+_GIVE_ALL = "If you have the whole training table and gave less, give it with --data."
 _NO_RETRAINED = "Closeness to a retrained model, since none was given (audit --retrained)."
 _NO_PATHS = "Whether the file points at the forget rows, which takes enough of them, and a holdout like them."
 _WHOLE_CLASS = "Utility on a class that the request seems to remove whole, which retraining loses too."
@@ -94,7 +95,7 @@ def assess(
         )
     effect = check_effect(original, candidate, forget) if needs_effect else None
     checks = (*filter(None, [*found.checks, effect]), *History.parse(candidate.history).check(gates))
-    verdict, summary = conclude(checks, audited=holdout is not None)
+    verdict, summary = conclude(checks, audited=holdout is not None, is_approximate=needs_effect)
 
     not_tested = found.not_tested + [_EACH_TARGET] * (original.n_targets > 1)
     if len(forget) < SMALLEST_GROUP:
@@ -203,12 +204,15 @@ def _fit(forget: Scored) -> Fit | None:
     return Fit("confidence" if forget.classifies else "error", before, after)
 
 
-def conclude(checks: tuple[Check, ...], audited: bool) -> tuple[Verdict, str]:
+def conclude(
+    checks: tuple[Check, ...], *, audited: bool, is_approximate: bool = False
+) -> tuple[Verdict, str]:
     def explain(verdict: Verdict) -> str:
         return " ".join(check.explanation for check in checks if check.verdict == verdict)
 
     if failures := explain("failed"):
-        retrain = "Otherwise retrain" if any(check.gate == "effect" for check in checks) else "Retrain"
+        is_spent = any(check.reason == "budget_spent" for check in checks)
+        retrain = f"{_GIVE_ALL} Otherwise retrain" if is_approximate and not is_spent else "Retrain"
         return "failed", f"{failures} {retrain} the model without the forgotten rows."
     if not audited:
         return "not audited", _NO_HOLDOUT

@@ -39,8 +39,7 @@ def check_effect(original: Model, candidate: Model, forget: Rows) -> Check | Non
         cause = "retraining without so many rows would move some"
     else:  # A few rows among many in their leaves may rightly leave every tree as it is.
         return None
-    remedy = "If you have the whole training table and gave less, give it with --data."
-    return Check("effect", "failed", "no_effect", f"{_UNCHANGED}: {cause}. {remedy}")
+    return Check("effect", "failed", "no_effect", f"{_UNCHANGED}: {cause}.")
 
 
 def _differ(before: Floats, after: Floats) -> bool:

@@ -29,7 +29,12 @@ class Edit:
 
 
 def edit_trees(
-    model: Model, request: Request, options: Options, on_progress: Callable[[float], None]
+    model: Model,
+    request: Request,
+    options: Options,
+    on_progress: Callable[[float], None],
+    *,
+    may_regrow: bool = True,
 ) -> Edit:
     unseen, untouched = split_holdout(request.holdout, options.seed) or (None, None)
     follows_edits = any(entry.knowledge != "all" for entry in History.parse(model.history).requests)
@@ -43,7 +48,7 @@ def edit_trees(
         on_progress((n_done + share) / len(model.ensembles))
 
     outcomes = [
-        unlearn(e, forget, retain, options, partial(report, i), unseen=strangers)
+        unlearn(e, forget, retain, options, partial(report, i), unseen=strangers, may_regrow=may_regrow)
         for i, e in enumerate(model.ensembles)
     ]
     ensembles = model.storable([outcome.ensemble for outcome in outcomes])

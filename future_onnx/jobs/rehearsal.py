@@ -56,7 +56,7 @@ def _rehearse(
     # The request's own rows go too, or the table would no longer be whole.
     padded = replace(request, forget=_joined(request.forget, stand_ins), retain=retain)
     try:
-        edit = edit_trees(original, padded, settings.options, on_progress)
+        edit = edit_trees(original, padded, settings.options, on_progress, may_regrow=not real.is_approximate)
     except (CannotForget, BadData):
         return not_rehearsed("the method declined to forget the stand-ins", "other_procedure"), None
     if edit.outcome.technique != real.outcome.technique:

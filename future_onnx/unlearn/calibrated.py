@@ -14,9 +14,10 @@ from future_onnx.unlearn.harm import check_harm
 from future_onnx.unlearn.influence.estimate import BoosterEstimate, Estimate
 from future_onnx.unlearn.influence.reading import estimate_influence
 from future_onnx.unlearn.influence.target import Target
-from future_onnx.unlearn.options import Given, Options, Outcome
+from future_onnx.unlearn.options import Given, Options, Outcome, Technique
 from future_onnx.unlearn.recipe.shape import Family, is_cart
-from future_onnx.unlearn.regrow.method import regrow
+from future_onnx.unlearn.regrow.booster.method import regrow_booster
+from future_onnx.unlearn.regrow.forest.method import regrow_forest
 
 OnProgress = Callable[[float], None]
 
@@ -24,21 +25,18 @@ OnProgress = Callable[[float], None]
 def calibrate(
     e: Ensemble, family: Family, given: Given, options: Options, on_progress: OnProgress
 ) -> Outcome:
-    may_regrow = family is Family.FOREST and _can_regrow(e) and options.edit == "all"
-    if (
-        given.retain
-        and may_regrow
-        and (regrown := regrow(e, given.forget, given.retain, options, on_progress))
-    ):
-        return regrown
+    may_regrow = given.may_regrow and options.edit == "all"
+    is_cart_forest = family is Family.FOREST and _can_regrow(e)
+    if may_regrow and is_cart_forest and (outcome := regrow_forest(e, given, options, on_progress)):
+        return outcome
     random = np.random.default_rng(options.seed)
     estimate = estimate_influence(e, family, given, options, random)
     on_progress(0.5)
     if isinstance(estimate, BoosterEstimate):
-        edited = _edit_booster(estimate, options, random)
-        return estimate.outcome(
-            replace(edited, link=e.link), "leaves" if options.edit == "all" else "thresholds"
-        )
+        outcome = regrow_booster(estimate, random) if may_regrow else None
+        technique: Technique = "leaves" if options.edit == "all" else "thresholds"
+        outcome = outcome or estimate.outcome(_edit_booster(estimate, options, random), technique)
+        return replace(outcome, ensemble=replace(outcome.ensemble, link=e.link))
     return estimate.outcome(_edit_forest(estimate, options, random), "thresholds")
 
 

@@ -1,4 +1,4 @@
-"""Bounds what an edit that rests on an estimate may do to other people, in proportion to the request."""
+"""Bounds what an edit may do to other people, in proportion to the request."""
 
 import numpy as np
 
@@ -13,8 +13,8 @@ _PER_SHARE, _FOR_ONE_TREE = 10.0, 0.5
 _LEAST = 0.01
 
 
-def check_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> None:
-    """Stop unless `edited` is near `start`, which is the original less what was plainly the forget rows'."""
+def measure_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> tuple[float, float]:
+    """Return how far others' predictions move, and how far they may."""
     counts, forget = estimate.counts, estimate.counts.forget
     link = Link.IDENTITY if edited.link is Link.EXP else edited.link  # Amounts are compared by their ratio.
     before, after = (link.apply(score(e, counts.others)) for e in (start, edited))
@@ -24,6 +24,12 @@ def check_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> None:
     error = max(np.mean(errors**2), before.var(axis=0).mean() / 4, 0.02 * link.classifies, 1e-300)
     harm = np.mean((after - before) ** 2) / error
     allowed = _LEAST + _FOR_ONE_TREE / edited.n_voters**2 + _PER_SHARE * len(forget) / estimate.n_trained
+    return float(harm), allowed
+
+
+def check_harm(estimate: Estimate, start: Ensemble, edited: Ensemble) -> None:
+    """Stop unless `edited` is near `start`, which is the original less what was plainly the forget rows'."""
+    harm, allowed = measure_harm(estimate, start, edited)
     if harm > allowed:
         remedy = (
             "Retrain it without them." if estimate.complete else "Give all the retained rows, or retrain."

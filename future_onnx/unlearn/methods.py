@@ -26,12 +26,14 @@ def unlearn(
     options: Options,
     on_progress: Callable[[float], None] | None = None,
     unseen: Examples | None = None,
+    *,
+    may_regrow: bool = True,
 ) -> Outcome:
     """Return `ensemble` edited to forget these rows. `on_progress` hears the share of the work done.
 
     Labelled `unseen` rows, which the model never trained on, may measure the edit and hold others still.
     """
-    given = Given(forget, retain or None, unseen or None)
+    given = Given(forget, retain or None, unseen or None, may_regrow)
     _check_usage(ensemble, given, options)
     family = family_of(ensemble, given)
     check_stated(ensemble, family, options)

@@ -67,6 +67,7 @@ class Given:
     forget: Examples
     retain: Examples | None = None
     unseen: Examples | None = None  # labelled rows that the model never trained on
+    may_regrow: bool = True  # False for stand-ins, which must go the way that a smaller request went
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def claim(monkeypatch):
     def install(*claims):
         turns, heard = cycle(claims), []
 
-        def unlearn(ensemble, forget, retain, options, on_progress, unseen):
+        def unlearn(ensemble, forget, retain, options, on_progress, **given):
             heard.append(options)
             edited = ensemble.with_cuts(ensemble.roots, ensemble.cut[ensemble.roots] + 0.01)
             return Outcome(edited, "sample", retain.features, *next(turns))

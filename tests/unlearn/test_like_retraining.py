@@ -34,6 +34,11 @@ def test_memorisation_goes_and_unseen_rows_do_not_suffer(case, share):
     trial(*case).check(share, known_miss=ROUGH[share] * (case[0] in ("xgboost", "lightgbm") and share < 1))
 
 
+@pytest.mark.parametrize("case", CASES[-3:], ids="-".join)
+def test_a_booster_that_keeps_its_trees_forgets_too(case):
+    trial(*case).check(1, may_regrow=False)
+
+
 @pytest.mark.parametrize(("share", "knowledge"), [(1, "all"), (0.1, "sample"), (0, "none")])
 @pytest.mark.parametrize("trainer", ["forest", "xgboost"])
 def test_how_much_was_given_is_recognised(trainer, share, knowledge):

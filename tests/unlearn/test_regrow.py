@@ -10,9 +10,9 @@ from future_onnx.errors import BadData, BadUsage
 from future_onnx.trees.restructure import origins
 from future_onnx.trees.routing import predict, route
 from future_onnx.trees.sweeps import count
-from future_onnx.unlearn.regrow.reading import read_recipe
-from future_onnx.unlearn.regrow.survey import Survey
-from future_onnx.unlearn.regrow.table import make_table
+from future_onnx.unlearn.regrow.forest.reading import read_recipe
+from future_onnx.unlearn.regrow.forest.survey import Survey
+from future_onnx.unlearn.regrow.forest.table import make_table
 from tests.unlearn.trials import examples, fit, forget_first, trial
 from tests.zoo import make_rows, specimen, train
 

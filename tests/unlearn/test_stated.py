@@ -79,7 +79,9 @@ def test_row_weights_let_the_rows_reproduce_a_booster():
     (e,) = future_onnx.load(export(fitted, 5)).ensembles
     parts = [(examples(rows[part], labels[part]), weights[part]) for part in (slice(100), slice(100, None))]
     plain = unlearn(e, *(group for group, _ in parts), Options())
-    weighted = unlearn(e, *(replace(group, weights=own) for group, own in parts), Options())
+    groups = [replace(group, weights=own) for group, own in parts]
+    assert unlearn(e, *groups, Options()).technique == "regrow"
+    weighted = unlearn(e, *groups, Options(), may_regrow=False)
     assert (plain.knowledge, weighted.knowledge, weighted.recipe.shrinkage) == ("sample", "all", 0.1)
     moved = np.abs(predict(weighted.ensemble, rows[:100]) - predict(e, rows[:100]))[:, 0]
     assert moved[weights[:100] > 1].mean() > 2 * moved[weights[:100] < 1].mean()

@@ -17,6 +17,12 @@ PLANTED = 987_654.0
 FAMILIES = [("forest", "binary"), ("forest", "regression"), ("xgboost", "binary"), ("lightgbm", "regression")]
 
 
+@pytest.fixture(params=["regrown", "kept"])
+def boosters_either_way(request, monkeypatch):
+    if request.param == "kept":
+        monkeypatch.setattr("future_onnx.unlearn.regrow.booster.method._MOST_WORK", 0)
+
+
 def written(model, ensemble):
     return future_onnx.load(model.patch([ensemble])).ensembles[0]
 
@@ -53,6 +59,7 @@ def test_newer_rows_beside_all_the_training_rows_still_count_as_all():
 
 
 @pytest.mark.parametrize("case", [*FAMILIES[:2], ("gbdt", "binary")], ids="-".join)
+@pytest.mark.usefixtures("boosters_either_way")
 def test_every_leaf_left_holds_a_retained_row(case):
     experiment = trial(*case, fraction=0.4)
     edited = written(experiment.model, experiment.forget().ensemble)
@@ -98,6 +105,7 @@ def test_seats_hold_the_closest_values_of_all_the_rows(monkeypatch):
     assert np.array_equal(margins.retained_reach[sides], reach[1, sides])
 
 
+@pytest.mark.usefixtures("boosters_either_way")
 def test_no_threshold_is_a_forgotten_rows_own_value():
     experiment = trial("xgboost", "binary")
     own = np.setdiff1d(
@@ -137,6 +145,7 @@ def test_an_extreme_label_cannot_be_read_back(trainer):
     assert np.abs(edited.value).max() < 0.1 * np.abs(model.ensembles[0].value).max()
 
 
+@pytest.mark.usefixtures("boosters_either_way")
 def test_the_base_value_is_the_retained_rows_mean():
     experiment = trial("xgboost", "binary")
     edited = written(experiment.model, experiment.forget().ensemble)

@@ -30,12 +30,16 @@ def examples(rows, labels):
     return Examples(np.asarray(rows, float), np.asarray(labels, float), len(rows))
 
 
-def forget_first(model, rows, labels, n_forget, share=1.0, **options):
+def forget_first(model, rows, labels, n_forget, share=1.0, *, may_regrow=True, **options):
     """Forget the first rows, giving this share of the others."""
     kept = slice(n_forget, n_forget + round(share * (len(rows) - n_forget)))
     retain = examples(rows[kept], labels[kept]) if share else None
     return unlearn(
-        model.ensembles[0], examples(rows[:n_forget], labels[:n_forget]), retain, Options(**options)
+        model.ensembles[0],
+        examples(rows[:n_forget], labels[:n_forget]),
+        retain,
+        Options(**options),
+        may_regrow=may_regrow,
     )
 
 
@@ -69,12 +73,12 @@ class Trial:
         )
         return ours / untouched
 
-    def check(self, share, *, known_miss=0.0):
+    def check(self, share, *, known_miss=0.0, **options):
         """Assert the documented bar on `left`, give or take three standard errors, and little harm.
 
         A case that docs/benchmarks.md lists as a miss is reported as one while it stays below `known_miss`.
         """
-        edited, n_unseen = self.forget(share).ensemble, len(self.unseen[0])
+        edited, n_unseen = self.forget(share, **options).ensemble, len(self.unseen[0])
         first, second = (self._errors(retrain, *self.unseen) for retrain in self.retrains)
         gap = np.diff(self.errors(self.model.ensembles[0]) - self.errors(self.retrains[0]))[0]
         chance = np.std(first - second) * np.sqrt(0.75 / self.n_forget + 0.75 / n_unseen) / gap

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from future_onnx.trees.ensemble import Ensemble, Flags, Floats
+from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.options import Knowledge, Outcome, Recipe, Technique
 from future_onnx.unlearn.recipe.weights import relative
@@ -40,7 +41,11 @@ class BoosterEstimate(Estimate):
     mass: Floats  # (nodes, width) the curvature of the training loss in each leaf
     is_fixed: Flags  # (nodes, width) leaves that must keep their value
     aim: float  # the share of the influence that the edit is to remove
-    loss: Loss
+    training: Training
+
+    @property
+    def loss(self) -> Loss:
+        return self.training.loss
 
 
 def within_range(counts: NodeCounts, influence: Floats) -> Floats:

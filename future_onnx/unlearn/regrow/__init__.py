@@ -1,1 +1,1 @@
-"""Forests whose retained rows are at hand: what the forget rows reached is trained again."""
+"""Removal by construction: what the forget rows shaped is grown again from the retained ones."""

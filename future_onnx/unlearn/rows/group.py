@@ -22,6 +22,15 @@ class Group:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __add__(self, other: "Group") -> "Group":
+        return Group(
+            np.vstack([self.rows, other.rows]),
+            np.vstack([self.labels, other.labels]),
+            np.hstack([self.leaves, other.leaves]),
+            np.vstack([self.scores, other.scores]),
+            np.vstack([self.weights, other.weights]),
+        )
+
     def __getitem__(self, part: slice) -> "Group":
         leaves = np.ascontiguousarray(self.leaves[:, part])
         return Group(self.rows[part], self.labels[part], leaves, self.scores[part], self.weights[part])

@@ -12,7 +12,7 @@ from future_onnx.unlearn.losses import FIRST_ORDER_LOGISTIC, LOSSES, Loss, parse
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group
 
-_N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 10_000, 60
+_N_TREES, _MOST_ROWS, _FEWEST_ROWS = 20, 25_000, 60
 _LIGHTGBM_HUBER = LOSSES["huber"].at(0.9)
 _POWERS = np.arange(12, 19) / 10  # Any nearer to 1 or 2 is as good as Poisson or gamma.
 _MOST_EXCESS = 4.0  # a leaf's squared misfit over chance. Drawing a fifth of the rows would give this much.
@@ -26,15 +26,19 @@ def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
     usual = stated or _presumed_loss(e)
     if e.starts_unshrunk and usual.link is Link.LOGISTIC:
         return FIRST_ORDER_LOGISTIC
-    rows = counts.anchors if counts.labelled and len(counts.anchors) > len(counts.forget) else counts.forget
-    rows = rows[:_MOST_ROWS]
-    if e.link.classifies or e.n_outputs > 1 or len(rows) < _FEWEST_ROWS or len(booster.rounds) < 2:
+    n_rows = len(counts.forget) + counts.labelled * len(counts.anchors)
+    if e.link.classifies or e.n_outputs > 1 or n_rows < _FEWEST_ROWS or len(booster.rounds) < 2:
         if usual.takes and np.isnan(usual.parameter):
             raise BadData(
                 f"The rows do not show the parameter. State it, as in --objective {usual.name}:0.9."
             )
         return usual
 
+    rows = counts.forget
+    if counts.labelled and len(counts.anchors) > len(rows):
+        rows = counts.anchors[:_MOST_ROWS]
+    if counts.labelled and n_rows <= _MOST_ROWS:  # The right loss is exact on all the rows, and on no fewer.
+        rows = counts.anchors + counts.forget
     candidates, misfit = list(_candidates(e.link, rows)), _Replay(booster, rows).misfit
     if usual.takes and ":" not in (counts.options.objective or ":"):  # The rows say which of its kind.
         usual = min((loss for loss in candidates if loss.name == usual.name), key=misfit, default=usual)

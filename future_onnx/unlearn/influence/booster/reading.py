@@ -21,7 +21,6 @@ from future_onnx.unlearn.recipe.weights import balancing, choose_class_weights
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import per_class
 
-_EXACT = 1e-3  # a misfit that only rounding explains
 _EVEN = 0.04  # between the probabilities that a booster starts from
 _SATURATED = 0.1  # of the learning rate, either side of it
 
@@ -29,7 +28,7 @@ _SATURATED = 0.1  # of the learning rate, either side of it
 def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEstimate:
     training = _with_best_weights(counts, booster, loss)
     e, counts, newton = booster.ensemble, training.counts, training.newton
-    complete = counts.is_complete(newton.misfit < _EXACT or base_is_their_mean(counts))
+    complete = counts.is_complete(newton.is_exact or base_is_their_mean(counts))
     n_counted = counts.counted(complete, count_trained(training))
     n_trained = n_counted or guess_trained(training)
     unseen = training.unseen_curvature(n_trained)
@@ -74,13 +73,13 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
         splits.mass,
         is_fixed,
         _aim(counts, loss),
-        loss,
+        training,
     )
 
 
 def _with_best_weights(counts: NodeCounts, booster: Booster, loss: Loss) -> Training:
     weighted = Training.of(counts.with_weights(weights := choose_class_weights(counts)), booster, loss)
-    if weights is None or not counts.labelled or weighted.newton.misfit < _EXACT:
+    if weights is None or not counts.labelled or weighted.newton.is_exact:
         return weighted
     # A booster stopped early is unbalanced too, so labelled rows must bear the weights out.
     plain = Training.of(counts.with_weights(None), booster, loss)

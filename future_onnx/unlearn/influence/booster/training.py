@@ -17,6 +17,7 @@ from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import group_of
 
 _OPENING_ROUNDS = 20  # that are replayed on every row, if the others cannot be
+_EXACT = 1e-3  # a misfit that only rounding explains
 _CLOSE = 0.1  # a misfit below which the damping can be read too
 _FEW_CANDIDATES = 100  # splits that were tried, and that no tree shows
 _MOST_SIGNAL = 0.6  # however short the booster
@@ -32,6 +33,10 @@ class Newton:
     damping: float
     misfit: float  # 0 if the given rows reproduce the leaves; otherwise about the share of rows not given
     unit: float  # the curvature of a typical row
+
+    @property
+    def is_exact(self) -> bool:
+        return self.misfit < _EXACT
 
 
 @dataclass(frozen=True)

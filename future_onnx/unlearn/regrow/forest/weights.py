@@ -7,7 +7,7 @@ import numpy as np
 
 from future_onnx.trees.ensemble import Ensemble, Floats
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.regrow.survey import Survey
+from future_onnx.unlearn.regrow.forest.survey import Survey
 from future_onnx.unlearn.rows.group import per_class
 
 _SMALL_LEAF = 200  # rows, up to which a leaf's digits can show that it is a fraction

@@ -9,8 +9,8 @@ from future_onnx.trees.ensemble import Ensemble, Floats, Indices, Split
 from future_onnx.trees.structure import offsets_of, round_thresholds
 from future_onnx.unlearn.options import Recipe
 from future_onnx.unlearn.recipe.weights import relative
-from future_onnx.unlearn.regrow.cart import Nodes, Rules, grow, make_nodes, make_scratch
-from future_onnx.unlearn.regrow.table import Table
+from future_onnx.unlearn.regrow.forest.cart import Nodes, Rules, grow, make_nodes, make_scratch
+from future_onnx.unlearn.regrow.forest.table import Table
 
 
 @dataclass(frozen=True)

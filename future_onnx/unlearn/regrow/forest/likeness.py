@@ -10,8 +10,8 @@ from future_onnx.trees.ensemble import Ensemble, Floats, Indices
 from future_onnx.trees.restructure import tidy
 from future_onnx.trees.sweeps import descend, sum_up
 from future_onnx.unlearn.fractions import denominators
-from future_onnx.unlearn.regrow.growing import Growth, Sites, as_ensemble, features_of, grow_at
-from future_onnx.unlearn.regrow.survey import Survey
+from future_onnx.unlearn.regrow.forest.growing import Growth, Sites, as_ensemble, features_of, grow_at
+from future_onnx.unlearn.regrow.forest.survey import Survey
 from future_onnx.unlearn.rows.group import per_class
 
 _SMALLEST = 0.05  # the share of the nodes that show a limit on size

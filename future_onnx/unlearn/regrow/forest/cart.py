@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from future_onnx.kernels import kernel
 from future_onnx.trees.ensemble import Flags, Floats, Indices
-from future_onnx.unlearn.regrow.table import Table
+from future_onnx.unlearn.regrow.forest.table import Table
 
 Keys = NDArray[np.uint64]  # a row's rank on one feature in the high half, and its number in the low half
 

@@ -7,9 +7,9 @@ import numpy as np
 from future_onnx.kernels import kernel
 from future_onnx.trees.ensemble import Ensemble, Flags, Floats, Indices
 from future_onnx.trees.structure import spans
-from future_onnx.unlearn.regrow.cart import partition
-from future_onnx.unlearn.regrow.growing import Growth, Sites
-from future_onnx.unlearn.regrow.table import Table
+from future_onnx.unlearn.regrow.forest.cart import partition
+from future_onnx.unlearn.regrow.forest.growing import Growth, Sites
+from future_onnx.unlearn.regrow.forest.table import Table
 
 _LEAST_SUPPORT = 0.5  # a split that keeps less of its gain without the forget rows was chosen for them
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from future_onnx.trees.ensemble import Flags, Floats, Indices
 from future_onnx.trees.structure import offsets_of
-from future_onnx.unlearn.regrow.cart import Nodes, make_nodes, make_scratch, try_splits
-from future_onnx.unlearn.regrow.growing import Growth, Sites, draw_rows, features_of
-from future_onnx.unlearn.regrow.survey import Survey
+from future_onnx.unlearn.regrow.forest.cart import Nodes, make_nodes, make_scratch, try_splits
+from future_onnx.unlearn.regrow.forest.growing import Growth, Sites, draw_rows, features_of
+from future_onnx.unlearn.regrow.forest.survey import Survey
 
 _CELLS, _MOST_ROWS = 2_000_000, 60_000  # rows times features in one round of trial splits
 _TELLING_ROWS = 80  # drawn. Larger nodes tell a little more each, and far less for their cost

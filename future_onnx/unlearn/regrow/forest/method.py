@@ -1,4 +1,4 @@
-"""Regrowing, start to finish."""
+"""Regrowing a forest, start to finish."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,13 +10,13 @@ from future_onnx.trees.ensemble import Ensemble
 from future_onnx.trees.restructure import graft
 from future_onnx.unlearn.edits.pruning import merge_twins
 from future_onnx.unlearn.influence.forest.sampling import check_drawn
-from future_onnx.unlearn.options import Examples, Knowledge, Options, Outcome
-from future_onnx.unlearn.regrow.growing import Branches, Growth, as_ensemble, features_of, grow_at
-from future_onnx.unlearn.regrow.reading import as_stated, read_recipe
-from future_onnx.unlearn.regrow.sites import find_sites
-from future_onnx.unlearn.regrow.survey import Survey
-from future_onnx.unlearn.regrow.table import Table, make_table
-from future_onnx.unlearn.regrow.weights import balanced_weight, own_weight
+from future_onnx.unlearn.options import Given, Knowledge, Options, Outcome
+from future_onnx.unlearn.regrow.forest.growing import Branches, Growth, as_ensemble, features_of, grow_at
+from future_onnx.unlearn.regrow.forest.reading import as_stated, read_recipe
+from future_onnx.unlearn.regrow.forest.sites import find_sites
+from future_onnx.unlearn.regrow.forest.survey import Survey
+from future_onnx.unlearn.regrow.forest.table import Table, make_table
+from future_onnx.unlearn.regrow.forest.weights import balanced_weight, own_weight
 from future_onnx.unlearn.rows.coverage import Coverage, check_trained_rows
 from future_onnx.unlearn.rows.group import group_of
 
@@ -25,11 +25,12 @@ _CHECKED_ROWS = 500
 _LEAST_LEAVES = 64  # a branch with the rows of so many average leaves is regrown whatever that costs
 
 
-def regrow(
-    e: Ensemble, forget: Examples, retain: Examples, options: Options, on_progress: Callable[[float], None]
+def regrow_forest(
+    e: Ensemble, given: Given, options: Options, on_progress: Callable[[float], None]
 ) -> Outcome | None:
     """Return the regrown forest, or None if these rows cannot grow branches like the stored ones."""
-    if retain.labels is None:
+    forget, retain = given.forget, given.retain
+    if not retain or retain.labels is None:
         return None
     table = make_table(e, forget, retain.everyone())
     survey = Survey.of(e, table)

@@ -9,8 +9,8 @@ from future_onnx.trees.ensemble import Ensemble, Flags, Floats, Indices
 from future_onnx.trees.restructure import tidy
 from future_onnx.trees.routing import route
 from future_onnx.trees.sweeps import count, sum_down
-from future_onnx.unlearn.regrow.growing import Sites
-from future_onnx.unlearn.regrow.table import Table
+from future_onnx.unlearn.regrow.forest.growing import Sites
+from future_onnx.unlearn.regrow.forest.table import Table
 
 _CELLS = 400_000  # rows times trees
 _ROWS_PER_BATCH = 1 << 18

@@ -13,12 +13,17 @@ from future_onnx.trees.structure import MAX_DEPTH
 from future_onnx.unlearn.options import Options
 from future_onnx.unlearn.recipe.shape import depth_limit, has_random_cuts
 from future_onnx.unlearn.recipe.weights import check_class_weights
-from future_onnx.unlearn.regrow.cart import Rules
-from future_onnx.unlearn.regrow.growing import Growth
-from future_onnx.unlearn.regrow.likeness import Looks, Probes
-from future_onnx.unlearn.regrow.search import SEARCHED, count_features_tried, cuts_at_random, share_midway
-from future_onnx.unlearn.regrow.survey import Survey
-from future_onnx.unlearn.regrow.weights import balanced_weight, read_class_weight
+from future_onnx.unlearn.regrow.forest.cart import Rules
+from future_onnx.unlearn.regrow.forest.growing import Growth
+from future_onnx.unlearn.regrow.forest.likeness import Looks, Probes
+from future_onnx.unlearn.regrow.forest.search import (
+    SEARCHED,
+    count_features_tried,
+    cuts_at_random,
+    share_midway,
+)
+from future_onnx.unlearn.regrow.forest.survey import Survey
+from future_onnx.unlearn.regrow.forest.weights import balanced_weight, read_class_weight
 
 _PROBE_LEAVES = 128  # in one branch on trial
 _LEAST_ROWS, _LEAST_LEAVES = 30_000, 1500  # in all of them
