@@ -5,7 +5,7 @@ import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MADV_HUGEPAGE = 14  # from Linux's mman.h, since the mmap module of conda's Pythons lacks it
-_RESERVED = 4 << 30  # addresses only: a page takes memory when first used
+_RESERVED = 16 << 30  # addresses only: a page takes memory when first used
 
 
 def reuse_memory() -> None:

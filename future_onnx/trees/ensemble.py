@@ -6,6 +6,7 @@ from enum import IntEnum, StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from future_onnx.kernels import kernel
 from future_onnx.trees.frozen import Frozen, derived
 from future_onnx.trees.rounding import round_one_way
 
@@ -155,10 +156,8 @@ class Ensemble(Frozen):
     def thresholds_by_feature(self) -> dict[int, NDArray[np.intp]]:
         """The nodes that hold a threshold on each feature that has any."""
         nodes = np.flatnonzero(self.has_threshold & ~np.isnan(self.cut))
-        keys = self.feature[nodes].astype(np.min_scalar_type(self.n_features))  # Short keys sort by radix.
-        sizes = np.bincount(keys)
-        groups = np.split(nodes[np.argsort(keys, kind="stable")], np.cumsum(sizes))
-        return {feature: groups[feature] for feature in np.flatnonzero(sizes).tolist()}
+        groups = _grouped(nodes, self.feature, self.n_features)
+        return {feature: group for feature, group in enumerate(groups) if len(group)}
 
     @derived("split", "threshold")
     def cut(self) -> Floats:
@@ -196,29 +195,28 @@ class Ensemble(Frozen):
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
     @derived(*_SHAPE)
-    def levels(self) -> list[NDArray[np.intp]]:
-        """The splits at each depth, roots first. Splits that an edit cut off are in none."""
-        levels, nodes = [], self.roots.astype(np.intp)
-        while len(splits := nodes[~self.is_leaf[nodes]]):
-            levels.append(splits)
-            nodes = np.stack([self.left[splits], self.right[splits]], axis=1, dtype=np.intp).ravel()
-        return levels
-
-    @derived(*_SHAPE)
     def depth(self) -> Indices:
         """(nodes,) splits above each node, or -1 for a node that an edit cut off."""
         depth = np.full(self.n_nodes, -1, np.int32)
         depth[self.roots] = 0
-        for level, splits in enumerate(self.levels, start=1):
-            depth[self.left[splits]] = depth[self.right[splits]] = level
+        _count_down(self.steps, depth)
         return depth
+
+    @derived(*_SHAPE)
+    def height(self) -> int:
+        """The depth of the deepest leaf."""
+        return int(self.depth.max())
+
+    @derived(*_SHAPE)
+    def levels(self) -> list[NDArray[np.intp]]:
+        """The splits at each depth, roots first. Splits that an edit cut off are in none."""
+        return _grouped(np.flatnonzero(~self.is_leaf & (self.depth >= 0)), self.depth, self.height)
 
     @derived(*_SHAPE)
     def parent(self) -> Indices:
         """(nodes,) each node's parent. A root, or a node that an edit cut off, is its own."""
         parent = np.arange(self.n_nodes, dtype=np.int32)
-        for splits in self.levels:
-            parent[self.left[splits]] = parent[self.right[splits]] = splits
+        _name_parents(self.steps, self.depth, parent)
         return parent
 
     def mean_below(self, values: Floats, mass: Floats) -> Floats:
@@ -238,3 +236,23 @@ class Ensemble(Frozen):
         evenness = mass[left] * mass[right] / np.maximum(mass[left] + mass[right], np.finfo(float).tiny)
         saved[splits] = evenness * ((means[left] - means[right]) ** 2).sum(axis=1)
         return saved
+
+
+def _grouped(nodes: NDArray[np.intp], key: Indices, n_keys: int) -> list[NDArray[np.intp]]:
+    """Split `nodes` by their (nodes,) key, up to the largest that they have."""
+    keys = key[nodes].astype(np.min_scalar_type(n_keys))  # Short keys sort by radix.
+    return np.split(nodes[np.argsort(keys, kind="stable")], np.cumsum(np.bincount(keys)))[:-1]
+
+
+@kernel
+def _count_down(steps: Indices, depth: Indices) -> None:
+    for node in range(len(depth)):
+        if depth[node] >= 0:
+            depth[steps[node, 0]] = depth[steps[node, 1]] = depth[node] + (steps[node, 0] != node)
+
+
+@kernel
+def _name_parents(steps: Indices, depth: Indices, parent: Indices) -> None:
+    for node in range(len(depth)):
+        if depth[node] >= 0:
+            parent[steps[node, 0]] = parent[steps[node, 1]] = node if steps[node, 0] != node else parent[node]

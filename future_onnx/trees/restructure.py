@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from future_onnx.kernels import kernel
 from future_onnx.trees.ensemble import Ensemble, Floats, Indices
 from future_onnx.trees.structure import Integers, keep_nodes, round_thresholds
 
@@ -12,17 +13,8 @@ _STRUCTURE = ("roots", "left", "right", "split", "feature", "missing_left", "cat
 
 def tidy(e: Ensemble) -> Ensemble:
     """Drop unreachable nodes, and lay every tree out depth first, left subtree first."""
-    size = np.ones(e.n_nodes, np.int32)
-    for splits in reversed(e.levels):
-        size[splits] += size[e.left[splits]] + size[e.right[splits]]
-    order = np.empty(size[e.roots].sum(), np.int32)
-    nodes, places = e.roots, np.cumsum(size[e.roots]) - size[e.roots]
-    while len(nodes):
-        order[places] = nodes
-        is_split = ~e.is_leaf[nodes]
-        left, right, after = e.left[nodes[is_split]], e.right[nodes[is_split]], places[is_split] + 1
-        nodes = np.column_stack([left, right]).ravel()
-        places = np.column_stack([after, after + size[left]]).ravel()
+    order = np.empty(e.n_nodes, np.int32)
+    order = order[: _depth_first(e.roots, e.left, e.right, np.empty(e.n_nodes, np.int32), order)]
     return replace(keep_nodes(e, order), origin=origins(e)[order])
 
 
@@ -95,6 +87,20 @@ def check_edit(original: Ensemble, edit: Ensemble) -> None:
         raise ValueError("an edit must hold numbers")
     if edit.feature.min() < 0 or edit.feature.max() >= original.n_features:
         raise ValueError("an edit must split on features that its trees can read")
+
+
+@kernel
+def _depth_first(roots: Indices, left: Indices, right: Indices, pending: Indices, order: Indices) -> int:
+    n_nodes = 0
+    for root in roots:
+        pending[0], n_pending = root, 1
+        while n_pending:
+            n_pending -= 1
+            node = pending[n_pending]
+            while node >= 0:
+                order[n_nodes], pending[n_pending] = node, right[node]
+                n_nodes, n_pending, node = n_nodes + 1, n_pending + (left[node] >= 0), left[node]
+    return n_nodes
 
 
 def _unchanged(e: Ensemble) -> Indices:

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from future_onnx.errors import BadModel
+from future_onnx.kernels import kernel
 from future_onnx.trees.ensemble import Ensemble, Flags, Floats, Indices, Split
+from future_onnx.trees.frozen import read_only
 from future_onnx.trees.rounding import round_one_way
 
 Integers = NDArray[np.integer[Any]]
@@ -18,6 +20,25 @@ MAX_FEATURES = 1 << 20
 MAX_OUTPUTS = 2_000  # every row that a job holds has a score for each
 MAX_VALUES = 500_000_000  # nodes times the width of a leaf
 MAX_DEPTH = 10_000
+
+_BY_NODE = (
+    "split",
+    "feature",
+    "threshold",
+    "left",
+    "right",
+    "missing_left",
+    "value",
+    "count",
+    "weight",
+    "gain",
+    "origin",
+)
+_ASTRAY, _TWICE = -1, -2
+_FAULTS = {
+    _ASTRAY: "a split points to a node that is not in its tree",
+    _TWICE: "a node has two parents, or a tree has a cycle",
+}
 
 
 def corrupt(fault: str) -> BadModel:
@@ -52,30 +73,38 @@ def order_nodes(
     """
     if np.any((roots < offsets[:-1]) | (roots >= offsets[1:])):
         raise corrupt("a tree has no root")
-    tree = np.repeat(np.arange(len(roots), dtype=np.int32), np.diff(offsets))
-    reached = np.zeros(len(is_leaf), np.bool_)
-    levels: list[Integers] = []
-    nodes, n_visits, is_ordered = roots, 0, True
-    while len(nodes):
-        n_visits += len(nodes)
-        if n_visits > len(reached) or reached[nodes].any():
-            raise corrupt("a node has two parents, or a tree has a cycle")
-        if len(levels) > MAX_DEPTH:
-            raise BadModel(f"A tree is deeper than the limit of {MAX_DEPTH:,} splits.")
-        reached[nodes] = True
-        levels.append(nodes)
-        parents = nodes[~is_leaf[nodes]]
-        children = np.column_stack([left[parents], right[parents]])
-        nodes = children.ravel()
-        if np.any((nodes < 0) | (nodes >= len(tree))) or np.any(tree[children] != tree[parents, None]):
-            raise corrupt("a split points to a node that is not in its tree")
-        is_ordered = is_ordered and bool(np.all(children > parents[:, None]))
-    if n_visits != np.count_nonzero(reached):
-        raise corrupt("a node has two parents, or a tree has a cycle")
-    if is_ordered:
-        return np.flatnonzero(reached).astype(np.int32)
-    by_level = np.concatenate(levels)
-    return by_level[np.argsort(tree[by_level], kind="stable")].astype(np.int32)
+    depth, by_level = np.full(len(is_leaf), -1, np.int32), np.empty(len(is_leaf), np.int32)
+    # A reader's numbers may be of any size, and none must wrap around to a real node.
+    shape = (np.clip(part, -1, len(depth)).astype(np.int32) for part in (offsets, roots, left, right))
+    n_nodes, is_ordered = _breadth_first(*shape, read_only(is_leaf), depth, by_level)
+    if n_nodes < 0:
+        raise corrupt(_FAULTS[n_nodes])
+    if depth.max() > MAX_DEPTH:
+        raise BadModel(f"A tree is deeper than the limit of {MAX_DEPTH:,} splits.")
+    return np.flatnonzero(depth >= 0).astype(np.int32) if is_ordered else by_level[:n_nodes]
+
+
+@kernel
+def _breadth_first(
+    offsets: Indices, roots: Indices, left: Indices, right: Indices, is_leaf: Flags, depth: Indices,
+    order: Indices,
+) -> tuple[int, bool]:  # fmt: skip
+    """Return the number of nodes put in `order`, or else a fault, and whether all follow their parents."""
+    n_nodes, is_ordered = 0, True
+    for tree, root in enumerate(roots):
+        at, order[n_nodes], depth[root] = n_nodes, root, 0
+        n_nodes += 1
+        while at < n_nodes:
+            node, at = order[at], at + 1
+            for side in range(0 if is_leaf[node] else 2):
+                child = right[node] if side else left[node]
+                if not offsets[tree] <= child < offsets[tree + 1]:
+                    return _ASTRAY, False
+                if depth[child] >= 0:
+                    return _TWICE, False
+                order[n_nodes], depth[child] = child, depth[node] + 1
+                n_nodes, is_ordered = n_nodes + 1, is_ordered and child > node
+    return n_nodes, is_ordered
 
 
 def keep_nodes(ensemble: Ensemble, kept: Indices) -> Ensemble:
@@ -83,26 +112,20 @@ def keep_nodes(ensemble: Ensemble, kept: Indices) -> Ensemble:
     e = ensemble
     if len(kept) == e.n_nodes and np.all(kept[1:] > kept[:-1]):
         return e
+    at = kept.astype(np.intp)  # as each lookup would otherwise do
     number = np.empty(e.n_nodes + 1, np.int32)  # The spare slot maps a leaf's -1 to itself.
-    number[kept], number[-1] = np.arange(len(kept), dtype=np.int32), -1
-    n_categories = e.category_offsets[1:][kept] - e.category_offsets[kept]
+    number[at], number[-1] = np.arange(len(at), dtype=np.int32), -1
+    by_node = {name: array.take(at, axis=0) for name in _BY_NODE if (array := getattr(e, name)) is not None}
+    by_node |= {side: number[by_node[side]] for side in ("left", "right")}
+    category_offsets, categories = np.zeros(len(at) + 1, np.int32), e.categories
+    if len(categories):
+        n_categories = np.diff(e.category_offsets)[at]
+        category_offsets = offsets_of(n_categories)
+        categories = categories[spans(e.category_offsets[at], n_categories)]
+    roots = number[e.roots]
+    offsets = np.append(roots, np.int32(len(at)))
     return replace(
-        e,
-        offsets=np.append(number[e.roots], np.int32(len(kept))),
-        roots=number[e.roots],
-        split=e.split[kept],
-        feature=e.feature[kept],
-        threshold=e.threshold[kept],
-        left=number[e.left[kept]],
-        right=number[e.right[kept]],
-        missing_left=e.missing_left[kept],
-        category_offsets=offsets_of(n_categories),
-        categories=e.categories[spans(e.category_offsets[kept], n_categories)],
-        value=e.value[kept],
-        count=None if e.count is None else e.count[kept],
-        weight=None if e.weight is None else e.weight[kept],
-        gain=None if e.gain is None else e.gain[kept],
-        origin=None if e.origin is None else e.origin[kept],
+        e, offsets=offsets, roots=roots, category_offsets=category_offsets, categories=categories, **by_node
     )
 
 

@@ -45,9 +45,9 @@ class Attribute:
         rest = self.shell.removeprefix(name)
         if message.type != AttributeProto.STRINGS:
             write = wire.write_floats if message.type == AttributeProto.FLOATS else wire.write_ints
-            items = write(value, self.packed)
+            items = write(value, self.packed).data
         elif self.name == _MODES:
-            items = wire.write_modes(value)
+            items = wire.write_modes(value).data
         else:
             items = AttributeProto(strings=value.tolist()).SerializeToString()
         return b"".join([name, items, rest])
@@ -113,7 +113,7 @@ def _decode(encoded: bytes) -> Attribute:
 
 
 def _decode_plain_list(encoded: bytes) -> Attribute | None:
-    """Take the short way where the bytes are just a name, a list of even items, and a type."""
+    """Take the short way where the bytes are just a name, a list of tagged items, and a type."""
     if len(encoded) < 256 or encoded[0] != 0x0A or encoded[1] > 0x7F:
         return None
     start, stop = 2 + encoded[1], len(encoded) - _TYPE_SIZE
@@ -122,7 +122,7 @@ def _decode_plain_list(encoded: bytes) -> Attribute | None:
     if shell == AttributeProto(name=name, type=AttributeProto.FLOATS).SerializeToString():
         value = wire.read_floats(items)
     elif shell == AttributeProto(name=name, type=AttributeProto.INTS).SerializeToString():
-        value = wire.read_small_ints(items)
+        value = wire.read_ints(items)
     elif shell == AttributeProto(name=_MODES, type=AttributeProto.STRINGS).SerializeToString():
         value = wire.read_modes(items)
     return None if value is None else Attribute(name, value, shell)

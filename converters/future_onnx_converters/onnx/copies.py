@@ -64,7 +64,7 @@ def _paths(tree: Ensemble) -> Sequence[bytes]:
     """Return each leaf's path as skl2onnx writes it: a digit for each node, 1 at those on the way."""
     nodes = np.flatnonzero(tree.is_leaf).astype(np.int32)
     digits, rows = np.full((len(nodes), tree.n_nodes), ord("0"), np.uint8), np.arange(len(nodes))
-    for _ in range(len(tree.levels) + 1):
+    for _ in range(tree.height + 1):
         digits[rows, nodes] = ord("1")
         nodes = tree.parent[nodes]
     return list(digits.view(f"S{tree.n_nodes}").ravel().tolist())

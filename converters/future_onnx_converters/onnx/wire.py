@@ -4,12 +4,13 @@ ONNX tags every item of a list. Protobuf reads such items one at a time, and can
 Python objects, which takes seconds for a large forest.
 """
 
-import math
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from future_onnx.kernels import kernel
 
 Array = NDArray[Any]
 
@@ -32,11 +33,9 @@ _FLOAT, _INT, _STRING, _PACKED_FLOATS, _PACKED_INTS = 0x3D, 0x40, 0x4A, 0x3A, 0x
 _TAGGED_FLOAT = np.dtype([("tag", "u1"), ("value", "<f4")])
 
 _MODE_ITEMS = [bytes([_STRING, len(mode.name)]) + mode.name.encode() for mode in Mode]
-_MODE_SIZES = np.array([len(item) for item in _MODE_ITEMS], np.uint8)
-_MODE_HEADS = np.array([int.from_bytes(item[:8], "little") for item in _MODE_ITEMS], np.uint64)
-_MODE_TAILS = np.array([int.from_bytes(item[-4:], "little") for item in _MODE_ITEMS], np.uint32)
-_MODE_BY_TAIL = np.zeros(1 << 16, np.uint8)
-_MODE_BY_TAIL[(_MODE_TAILS >> 8).astype(np.uint16)] = list(Mode)
+_MODE_SIZES = np.array([len(item) for item in _MODE_ITEMS])
+_MODE_BYTES = np.array(_MODE_ITEMS).view(np.uint8).reshape(len(Mode), -1)
+_MEMBER = Mode.BRANCH_MEMBER.value
 
 
 def read_floats(items: Array) -> Array | None:
@@ -47,67 +46,99 @@ def read_floats(items: Array) -> Array | None:
     return tagged["value"].astype(np.float32) if np.all(tagged["tag"] == _FLOAT) else None
 
 
-def read_small_ints(items: Array) -> Array | None:
-    """Return the integers in these bytes, or None if they hold anything but tagged ones below 128."""
-    if len(items) % 2:
-        return None
-    pairs = items.view("<u2")
-    return (pairs >> 8).astype(np.int32) if np.all(pairs & 0x80FF == _INT) else None
+def read_ints(items: Array) -> Array | None:
+    """Return the integers in these bytes, or None if they hold anything but tagged ones below 2 ** 28."""
+    values = np.empty(np.count_nonzero(items < 0x80) // 2, np.int32)  # Each has a tag and a last byte.
+    return values if _read_varints(items, values) else None
 
 
 def read_modes(items: Array) -> Array | None:
     """Return the `Mode` of each tagged string in these bytes, or None if they hold anything else."""
-    starts = np.flatnonzero(items == _STRING)  # No mode's name holds that letter.
-    ends = np.append(starts, len(items))[1:]
-    padded = np.pad(items, (4, 8))
-    heads = np.ndarray(len(items), "<u8", padded, offset=4, strides=1)[starts]
-    tails = np.ndarray(len(items) + 1, "<u4", padded, strides=1)[ends]
-    modes = _MODE_BY_TAIL.take((tails >> 8).astype(np.uint16))
-    sizes = _MODE_SIZES.take(modes)
-    # The first eight bytes and the last four cover an item, but overrun a leaf's six.
-    heads &= np.where(modes == Mode.LEAF.value, np.uint64((1 << 48) - 1), np.uint64((1 << 64) - 1))
-    known = (heads == _MODE_HEADS.take(modes)) & (tails == _MODE_TAILS.take(modes)) & (ends - starts == sizes)
-    known &= modes != Mode.BRANCH_MEMBER.value
-    return modes if known.all() and sizes.sum() == len(items) else None
+    modes = np.empty(np.count_nonzero(items == _STRING), np.uint8)  # No mode's name holds that letter.
+    return modes if _read_modes(items, modes) else None
 
 
-def write_modes(modes: Array) -> bytes:
-    placeholder = 0x80  # bytes from here on occur in no item
-    items = (modes + placeholder).astype(np.uint8).tobytes()
-    for mode in np.flatnonzero(np.bincount(modes)):
-        items = items.replace(bytes([placeholder + mode]), _MODE_ITEMS[mode])
+def write_modes(modes: Array) -> Array:
+    items = np.empty(np.bincount(modes, minlength=len(Mode)) @ _MODE_SIZES, np.uint8)
+    _write_modes(np.require(modes, np.uint8, "W"), items)
     return items
 
 
-def write_floats(values: Array, packed: bool) -> bytes:
+def write_floats(values: Array, packed: bool) -> Array:
     if packed:
-        return _delimited(_PACKED_FLOATS, values.astype("<f4").tobytes())
+        return _delimited(_PACKED_FLOATS, values.astype("<f4").view(np.uint8))
     items = np.empty(len(values), _TAGGED_FLOAT)
     items["tag"], items["value"] = _FLOAT, values
-    return items.tobytes()
+    return items.view(np.uint8)
 
 
-def write_ints(values: Array, packed: bool) -> bytes:
+def write_ints(values: Array, packed: bool) -> Array:
     return (
         _delimited(_PACKED_INTS, _varints(values, tagged=False)) if packed else _varints(values, tagged=True)
     )
 
 
-def _delimited(tag: int, payload: bytes) -> bytes:
-    return bytes([tag]) + _varints(np.array([len(payload)]), tagged=False) + payload
+def _delimited(tag: int, payload: Array) -> Array:
+    return np.r_[np.uint8(tag), _varints(np.array([len(payload)]), tagged=False), payload]
 
 
-def _varints(values: Array, tagged: bool) -> bytes:
+def _varints(values: Array, tagged: bool) -> Array:
     """Seven bits a byte, lowest first, with the top bit set on all but the last."""
-    rest = values if values.min(initial=0) >= 0 else values.astype(np.int64).view(np.uint64)
-    largest = int(rest.max(initial=0))
-    rest = rest.astype(np.min_scalar_type(largest))
-    cells = np.full((len(values), tagged + max(1, math.ceil(largest.bit_length() / 7))), _INT, np.uint8)
-    used = np.ones(cells.shape, bool)
-    for column in range(tagged, cells.shape[1]):
-        more = rest > 0x7F
-        cells[:, column] = rest.astype(np.uint8) & 0x7F | more.view(np.uint8) << 7
-        if column + 1 < cells.shape[1]:
-            used[:, column + 1] = more
-        rest >>= 7
-    return (cells if largest <= 0x7F else cells.ravel()[used.ravel()]).tobytes()
+    unsigned = values.astype(np.int64).view(np.uint64)
+    items = np.empty(len(values) * (tagged + 1 + int(unsigned.max(initial=0)).bit_length() // 7), np.uint8)
+    return items[: _write_varints(unsigned, tagged, items)]
+
+
+@kernel
+def _read_varints(items: Array, values: Array) -> bool:
+    at = 0
+    for i in range(len(values)):
+        if items[at] != _INT:
+            return False
+        value = shift = 0
+        while True:  # It ends, since `values` has room for only as many as do.
+            at += 1
+            value, shift = value | (items[at] & 0x7F) << shift, shift + 7
+            if items[at] < 0x80:
+                break
+            if shift == 28:
+                return False
+        values[i], at = value, at + 1
+    return at == len(items)
+
+
+@kernel
+def _write_varints(values: Array, tagged: bool, items: Array) -> int:
+    at = 0
+    for value in values:
+        items[at] = _INT
+        at += tagged
+        while value > 0x7F:
+            items[at], at, value = value | np.uint64(0x80), at + 1, value >> np.uint64(7)
+        items[at], at = value, at + 1
+    return at
+
+
+@kernel
+def _read_modes(items: Array, modes: Array) -> bool:
+    at = 0
+    for i in range(len(modes)):
+        for mode in range(len(_MODE_SIZES)):
+            size, n_equal = min(_MODE_SIZES[mode], len(items) - at), 0
+            while n_equal < size and items[at + n_equal] == _MODE_BYTES[mode, n_equal]:
+                n_equal += 1
+            if n_equal == _MODE_SIZES[mode] and mode != _MEMBER:
+                modes[i], at = mode, at + size
+                break
+        else:
+            return False
+    return at == len(items)
+
+
+@kernel
+def _write_modes(modes: Array, items: Array) -> None:
+    at = 0
+    for mode in modes:
+        for i in range(_MODE_SIZES[mode]):
+            items[at + i] = _MODE_BYTES[mode, i]
+        at += _MODE_SIZES[mode]

@@ -67,7 +67,7 @@ def _borders(e: Ensemble, features: Flags, across_missing: bool) -> tuple[Indice
         on_left = np.zeros(e.n_nodes)
         on_left[e.left[e.has_threshold & features[e.feature] & (e.depth >= 0)]] = 1
         leaves = np.flatnonzero(e.is_leaf & (sum_down(e, on_left) > 0)).astype(np.int32)
-        box, stack = np.empty((e.n_features, 4)), np.empty(len(e.levels) + 2, np.int32)
+        box, stack = np.empty((e.n_features, 4)), np.empty(e.height + 2, np.int32)
         for _ in range(2):  # to count them, and then to list them
             n_pairs = _find_borders(leaves, *shape, features, across_missing, box, stack, pairs)
             pairs = pairs if len(pairs) == n_pairs else np.empty((n_pairs, 3), np.int32)

@@ -49,10 +49,10 @@ def rounds_of(e: Ensemble, side_by_side: bool) -> list[slice]:
 
 def depth_limit(e: Ensemble) -> int | None:
     """Return the depth at which most of a forest's trees stop, if they stop there with work left to do."""
-    deepest = np.flatnonzero(e.depth == len(e.levels))
+    deepest = np.flatnonzero(e.depth == e.height)
     votes = e.value[deepest] * e.n_voters
     is_done = e.link.classifies and np.allclose(votes * (1 - votes), 0, atol=1e-6)
-    return len(e.levels) if len(np.unique(e.tree[deepest])) > e.n_trees / 2 and not is_done else None
+    return e.height if len(np.unique(e.tree[deepest])) > e.n_trees / 2 and not is_done else None
 
 
 def is_binned(e: Ensemble) -> bool:
@@ -75,7 +75,7 @@ def is_symmetric(e: Ensemble) -> bool:
     """Whether sibling splits always repeat one test, as in CatBoost, so that most were never chosen alone."""
     splits = np.flatnonzero(~e.is_leaf)
     left, right = e.left[splits], e.right[splits]
-    return len(e.levels) > 1 and bool(
+    return e.height > 1 and bool(
         (e.threshold[left] == e.threshold[right]).all() and (e.feature[left] == e.feature[right]).all()
     )
 

@@ -101,7 +101,7 @@ class Training:
         # Each category in a set brings its own noise.
         strength = z2 / np.maximum(np.diff(e.category_offsets) - 3, 1)[e.parent, None] / chance
         if is_symmetric(e):  # One test was chosen for a whole level.
-            level = e.tree * (len(e.levels) + 1) + e.depth
+            level = e.tree * (e.height + 1) + e.depth
             is_reached = splits.mass.sum(axis=1) > newton.damping + newton.unit
             total, n_nodes = (np.bincount(level, part) for part in (strength.mean(axis=1), is_reached))
             strength = np.broadcast_to((total / np.maximum(n_nodes, 1))[level, None], z2.shape)

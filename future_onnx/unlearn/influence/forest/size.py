@@ -72,7 +72,7 @@ def guess_trained(counts: NodeCounts, is_grown_out: bool, sampling: float) -> fl
         first = e.is_leaf & (e.tree < 3)
         n_draws = np.nansum(denominators(e.value[first] * e.n_voters)) / min(3, e.n_trees)
         least = max(least, n_draws / sampling * (counts.class_weights is None))
-    elif is_grown_out and len(e.levels) > 1.5 * np.log2(least) + 2:
+    elif is_grown_out and e.height > 1.5 * np.log2(least) + 2:
         return float(least)  # Each distinct row that was drawn has its own leaf.
     guess = 4 * least  # A split's strength grows with the rows, and a forest's median one is mostly chance.
     z2 = score_splits(counts, sampling * counts.remaining(guess))[1][::7]

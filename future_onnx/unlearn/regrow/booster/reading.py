@@ -157,7 +157,7 @@ def _criteria(training: Training, loss: Loss, rate: float, bins: Bins) -> Iterat
         return max(_NEARLY * float((own[e.left] + own[e.right] - own)[~e.is_leaf].min()), 0.0)
 
     rules = Rules(
-        max_depth=len(e.levels),
+        max_depth=e.height,
         max_leaves=int(np.diff(e.offsets).max() + 1) // 2,
         min_rows=max(1.0, float(sizes.min())),
         counts_by_curvature=False,
@@ -181,7 +181,7 @@ def _features_that_meet(e: Ensemble, bins: Bins) -> Flags:
     """Return the (columns, columns) pairs that share a stored path, which keeps interaction constraints."""
     column, meet = np.searchsorted(bins.features, e.feature), np.eye(len(bins.features), dtype=bool)
     splits = above = np.flatnonzero(~e.is_leaf).astype(np.int32)
-    for _ in e.levels:
+    for _ in range(e.height):
         above = e.parent[above]
         meet[column[splits], column[above]] = True
     return meet | meet.T

@@ -31,7 +31,7 @@ def share_midway(survey: Survey) -> float:
     is_fine = (
         e.has_threshold & (survey.count > 0) & (ranks.max(axis=1) > max(ranks.shape[1] / 2, _FINE))[e.feature]
     )
-    for depth in range(len(e.levels)):
+    for depth in range(e.height):
         if len(found) < 10 * _FEWEST_CUTS:
             found = np.r_[found, _are_midway(survey, survey.sites(is_fine & (e.depth == depth)))]
     return float(found.mean()) if len(found) >= _FEWEST_CUTS else np.nan
