@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from future_onnx.kernels import kernel
 from future_onnx.trees.ensemble import Ensemble, Flags, Floats, Indices
@@ -12,6 +13,8 @@ from future_onnx.unlearn.regrow.forest.growing import Growth, Sites
 from future_onnx.unlearn.regrow.forest.table import Table
 
 _LEAST_SUPPORT = 0.5  # a split that keeps less of its gain without the forget rows was chosen for them
+_RETAINED, _FORGET = 0, 1  # the groups of a tally
+_WEIGHT, _ROWS = -2, -1  # its columns after the labels' slots
 
 
 class _Tree(NamedTuple):
@@ -32,8 +35,8 @@ def find_sites(e: Ensemble, tree: int, table: Table, recipe: Growth, largest: in
     pending[0] = e.roots[tree], 0, len(rows), 0
     n_found = _descend(
         _Tree(e.left, e.right, e.feature, e.cut, e.missing_left), table, recipe.mean_weight,
-        recipe.rules.min_leaf, largest, rows, pending, np.empty((2, 2, table.n_slots + 1)), np.empty((2, 3)),
-        found, middles,
+        recipe.rules.min_leaf, largest, rows, pending, np.empty((e.height + 3, 2, table.n_slots + 2)), found,
+        middles,
     )  # fmt: skip
     nodes, starts, stops, depths = np.ascontiguousarray(found[:n_found].T)
     rows, owner = rows[spans(starts, stops - starts)], np.repeat(np.arange(n_found), stops - starts)
@@ -44,65 +47,84 @@ def find_sites(e: Ensemble, tree: int, table: Table, recipe: Growth, largest: in
 @kernel
 def _descend(
     t: _Tree, table: Table, weight: Floats, min_leaf: int, largest: int, rows: Indices, pending: Indices,
-    sums: Floats, sides: Floats, found: Indices, middles: Floats,
+    sums: Floats, found: Indices, middles: Floats,
 ) -> int:  # fmt: skip
-    """Fill `found` with the (node, start, stop, depth) of each site, and return their number."""
+    """Fill `found` with the (node, start, stop, depth) of each site, and return their number.
+
+    `sums` holds the tally of each pending node.
+    """
+    _tally(table, weight, rows, sums[0])
     n_pending, n_found = 1, 0
     while n_pending:
         n_pending -= 1
         node, start, stop, depth = pending[n_pending]
-        stays, middle = t.left[node] >= 0 and stop - start > largest, start
-        if stays:
-            values = table.values[t.feature[node]]
-            middle += partition(rows[start:stop], values, t.cut[node], t.missing_left[node])
-            for side in range(2):
-                own = rows[middle:stop] if side else rows[start:middle]
-                _tally(table, weight, own, values, 1.0 - 2 * side, sums[side], sides[side])
-            stays = min(sides[0, 0], sides[1, 0]) >= min_leaf and sides[0, 2] > -np.inf
-            stays = stays and _gain(sums, 0.0) >= _LEAST_SUPPORT * _gain(sums, 1.0)
-        if not stays:
-            site, n_found = found[n_found], n_found + 1
-            site[0], site[1], site[2], site[3] = node, start, stop, depth
+        if not sums[n_pending, _FORGET, _ROWS]:
             continue
-        middles[node] = sides[0, 2] / 2 - sides[1, 2] / 2
-        for side in range(2):
-            if sides[side, 1]:
-                child, n_pending = pending[n_pending], n_pending + 1
-                child[0], child[3] = t.right[node] if side else t.left[node], depth + 1
-                child[1], child[2] = (middle, stop) if side else (start, middle)
+        if t.left[node] >= 0 and stop - start > largest:
+            values = table.values[t.feature[node]]
+            middle = start + partition(rows[start:stop], values, t.cut[node], t.missing_left[node])
+            left, right, sides = rows[start:middle], rows[middle:stop], sums[n_pending : n_pending + 2]
+            _divide(table, weight, left, right, sides)
+            below, above = _greatest(values, left, table.n_forget, 1), -_greatest(values, right, table.n_forget, -1)
+            has_room = min(sides[0, _RETAINED, _ROWS], sides[1, _RETAINED, _ROWS]) >= min_leaf and below > -np.inf
+            if has_room and _gain(sides, 0.0) >= _LEAST_SUPPORT * _gain(sides, 1.0):
+                middles[node] = below / 2 + above / 2
+                _note(pending[n_pending], t.left[node], start, middle, depth + 1)
+                _note(pending[n_pending + 1], t.right[node], middle, stop, depth + 1)
+                n_pending += 2
+                continue
+        _note(found[n_found], node, start, stop, depth)
+        n_found += 1
     return n_found
 
 
 @kernel
-def _tally(
-    table: Table, weight: Floats, rows: Indices, values: Floats, sign: float, sums: Floats, side: Floats
-) -> None:
-    """Sum the labels, then the weight, of the retained rows and of the forget rows.
-
-    `side` gets the number of each, and the greatest retained value times `sign`.
-    """
-    for slot in range(sums.shape[1]):
-        sums[0, slot] = sums[1, slot] = 0.0
-    n_forget, nearest = 0, -np.inf
-    for row in rows:
-        group, share = int(row < table.n_forget), weight[table.slots[row, 0]] * table.weights[row]
-        n_forget += group
-        sums[group, table.n_slots] += share
-        for k in range(table.slots.shape[1]):
-            sums[group, table.slots[row, k]] += share * table.amounts[row, k]
-        if not group and sign * values[row] > nearest:
-            nearest = sign * values[row]
-    side[0], side[1], side[2] = len(rows) - n_forget, n_forget, nearest
+def _note(entry: Indices, node: int, start: int, stop: int, depth: int) -> None:
+    entry[0], entry[1], entry[2], entry[3] = node, start, stop, depth
 
 
 @kernel
-def _gain(sums: Floats, forget_weight: float) -> float:
-    """Return the squared error that a split explains, from its (sides, groups, slots + 1) sums."""
-    left = sums[0, 0, -1] + forget_weight * sums[0, 1, -1]
-    right = sums[1, 0, -1] + forget_weight * sums[1, 1, -1]
+def _tally(table: Table, weight: Floats, rows: Indices, sums: Floats) -> None:
+    """Sum the labels, the weight and the number of the retained rows, and of the forget rows."""
+    for slot in range(sums.shape[1]):
+        sums[_RETAINED, slot] = sums[_FORGET, slot] = 0.0
+    for row in rows:
+        group, share = int(row < table.n_forget), weight[table.slots[row, 0]] * table.weights[row]
+        sums[group, _WEIGHT] += share
+        sums[group, _ROWS] += 1
+        for k in range(table.slots.shape[1]):
+            sums[group, table.slots[row, k]] += share * table.amounts[row, k]
+
+
+@kernel
+def _divide(table: Table, weight: Floats, left: Indices, right: Indices, sides: Floats) -> None:
+    """Turn a node's tally, in `sides[0]`, into those of its sides. The larger is what the smaller leaves."""
+    _tally(table, weight, left if len(left) < len(right) else right, sides[1])
+    for group in range(2):
+        for slot in range(sides.shape[2]):
+            smaller, larger = sides[1, group, slot], sides[0, group, slot] - sides[1, group, slot]
+            sides[0, group, slot] = smaller if len(left) < len(right) else larger
+            sides[1, group, slot] = larger if len(left) < len(right) else smaller
+
+
+@kernel
+def _greatest(values: NDArray[np.float32], rows: Indices, n_forget: int, sign: int) -> float:
+    """Return the greatest value times `sign` among those of `rows` that are retained."""
+    greatest = -np.inf
+    for row in rows:
+        if sign * values[np.uint32(row)] > greatest and row >= n_forget:
+            greatest = sign * values[row]
+    return greatest
+
+
+@kernel
+def _gain(sides: Floats, forget_weight: float) -> float:
+    """Return the squared error that a split explains, from the tallies of its sides."""
+    left = sides[0, _RETAINED, _WEIGHT] + forget_weight * sides[0, _FORGET, _WEIGHT]
+    right = sides[1, _RETAINED, _WEIGHT] + forget_weight * sides[1, _FORGET, _WEIGHT]
     contrast = 0.0
-    for slot in range(sums.shape[2] - 1):
-        step = (sums[0, 0, slot] + forget_weight * sums[0, 1, slot]) / left
-        step -= (sums[1, 0, slot] + forget_weight * sums[1, 1, slot]) / right
+    for slot in range(sides.shape[2] - 2):
+        step = (sides[0, _RETAINED, slot] + forget_weight * sides[0, _FORGET, slot]) / left
+        step -= (sides[1, _RETAINED, slot] + forget_weight * sides[1, _FORGET, slot]) / right
         contrast += step * step
     return float(contrast * left * right / (left + right))
