@@ -42,8 +42,16 @@ def shrunk_mean(ensemble: Ensemble, total: Floats, weight: Floats, strength: flo
 def descend(e: Ensemble, nodes: Indices, rows: NDArray[np.floating], members: NDArray[np.integer]) -> Indices:
     """Return the leaf that row `members[i]` of (rows, features) reaches from `nodes[i]`."""
     leaves = nodes.astype(np.int32)
-    _descend(tests_of(e), e.steps, e.feature, rows, members.astype(np.int32), leaves)
+    arguments = tests_of(e), e.steps, e.feature, rows, members.astype(np.int32), leaves
+    in_parallel(_descend, len(leaves), *arguments, work=8 * len(leaves))
     return leaves
+
+
+def partings(e: Ensemble, before: Indices, after: Indices) -> tuple[Indices, Indices, Indices]:
+    """Return the tree, the row and the last node in common, wherever two (trees, rows) leaves differ."""
+    found = np.empty((3, np.count_nonzero(before != after)), np.int32)
+    _find_partings(e.parent, before, after, found)
+    return found[0], found[1], found[2]
 
 
 def closed_sides(e: Ensemble) -> Indices:
@@ -86,13 +94,27 @@ def _shrink(
 
 @kernel
 def _descend(
-    tests: Tests, steps: Indices, feature: Indices, rows: NDArray[np.floating], members: Indices, at: Indices
-) -> None:
-    for i in range(len(at)):
+    start: int, stop: int, tests: Tests, steps: Indices, feature: Indices, rows: NDArray[np.floating],
+    members: Indices, at: Indices,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
         node = at[i]
         while steps[node, 0] != node:
             node = steps[node, int(goes_left(tests, node, float(rows[members[i], feature[node]])))]
         at[i] = node
+
+
+@kernel
+def _find_partings(parent: Indices, before: Indices, after: Indices, found: Indices) -> None:
+    n_found = 0
+    for tree in range(len(before)):
+        for row in range(before.shape[1]):
+            first, second = before[tree, row], after[tree, row]
+            if first != second:
+                while first != second:  # Parents come first, so the later node climbs.
+                    first, second = min(first, second), parent[max(first, second)]
+                found[0, n_found], found[1, n_found], found[2, n_found] = tree, row, first
+                n_found += 1
 
 
 @kernel

@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 from future_onnx.surrogate import SoftForest
 from future_onnx.trees.ensemble import Ensemble, Floats, Indices
 from future_onnx.trees.routing import route, sum_leaves
-from future_onnx.trees.sweeps import descend
+from future_onnx.trees.sweeps import descend, partings
 from future_onnx.unlearn.gradient.objectives import Crossings, Objective
 from future_onnx.unlearn.options import Options
 
@@ -108,27 +108,18 @@ def _keep_helpful_moves(
     for done, trees in enumerate(turns, start=1):
         turn, goal = after.only(trees), objective.partway(done / len(turns))
         old, new = old_leaves[trees], route(turn, objective.rows)
-        tree, row = np.nonzero(old != new)
+        tree, row, node = partings(before, old, new)
         source, destination = old[tree, row], new[tree, row]
         shifted = scores[row]
         columns = turn.first_output[tree, None] + np.arange(before.value.shape[1])
         shifted[np.arange(len(row))[:, None], columns] += before.value[destination] - before.value[source]
         change = losses(shifted, row) - losses(scores[row], row)
-        node = _parting_node(before, source, destination)
         helpful = goal.pick(Crossings(before.n_nodes, node, row, shifted, change), scores)
         threshold[helpful] = after.threshold[helpful]
         # A row that none of the moves would have turned aside is not turned by some of them.
         destination = descend(replace(before, threshold=threshold), node, objective.rows, row)
         np.add.at(scores, (row[:, None], columns), before.value[destination] - before.value[source])
     return replace(before, threshold=threshold)
-
-
-def _parting_node(ensemble: Ensemble, first: Indices, second: Indices) -> Indices:
-    """Return the lowest common ancestor of each pair. Parents come first, so the later node climbs."""
-    while (first != second).any():
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        first, second = low, np.where(low == high, high, ensemble.parent[high])
-    return first
 
 
 @contextmanager

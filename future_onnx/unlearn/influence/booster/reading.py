@@ -43,12 +43,6 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
     if e.link.classifies and not counts.sees_retained and len(counts.forget) >= FEWEST_ROWS:
         gain *= constants.BLIND_GAIN
-    sampling = counts.options.row_sampling or (
-        1 / (1 + min(newton.misfit, 1))
-        if complete and not loss.searches_line and not is_symmetric(e)
-        else 1.0
-    )
-    gain *= sampling
     pull = gain * training.rates * z2 / crowding * noise_share * splits.leverage
     # A file's counts are of the rows that each tree drew, and differ from tree to tree if that is not all.
     is_whole = e.weight is None if e.count is None else not np.ptp(e.count[e.roots])
