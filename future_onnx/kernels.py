@@ -27,7 +27,13 @@ _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 def kernel(function: Function) -> Function:
     """Compile on first call. Callers allocate every array, so kernels need no reference counts."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        "forceinline": True,
+    }
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # A read-only install with no home folder has nowhere to cache.

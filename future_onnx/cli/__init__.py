@@ -31,7 +31,7 @@ def main() -> NoReturn:
     """Run the program in a process of its own."""
     signal.signal(signal.SIGTERM, _terminate)
     reuse_memory()
-    gc.set_threshold(200_000)  # Imports allocate many objects and free none.
+    gc.set_threshold(2_000_000)  # Imports allocate many objects and free none.
     if isinstance(sys.stdout, TextIOWrapper):  # A name that the locale cannot spell must not end the run.
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0

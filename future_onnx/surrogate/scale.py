@@ -22,7 +22,7 @@ class RankScale:
         for feature, own in self._nodes.items():
             values = np.empty(0) if rows is None else np.unique(rows[:, feature])
             values = values[np.isfinite(values)]
-            cuts = np.union1d(ensemble.cut[own], values[:-1] / 2 + values[1:] / 2)
+            cuts = np.union1d(ensemble.distinct_cuts[feature], values[:-1] / 2 + values[1:] / 2)
             widths = np.full(len(cuts) + 1, _EMPTY_BIN)
             widths[np.searchsorted(cuts, values)] = 1
             widths /= widths.sum()

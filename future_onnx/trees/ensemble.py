@@ -159,11 +159,17 @@ class Ensemble(Frozen):
         groups = _grouped(nodes, self.feature, self.n_features)
         return {feature: group for feature, group in enumerate(groups) if len(group)}
 
+    @derived("split", "feature", "threshold")
+    def distinct_cuts(self) -> dict[int, Floats]:
+        """Each of those features' cuts, once each and ascending."""
+        return {feature: np.unique(self.cut[nodes]) for feature, nodes in self.thresholds_by_feature.items()}
+
     @derived("split", "threshold")
     def cut(self) -> Floats:
         """(nodes,) the largest value that each threshold sends left, whichever its comparison."""
+        if not len(strict := np.flatnonzero(self.split == Split.BELOW.value)):
+            return self.threshold
         cut = self.threshold.copy()
-        strict = np.flatnonzero(self.split == Split.BELOW.value)
         # Nothing is below minus infinity, and nothing is at most NaN.
         cut[strict] = np.where(cut[strict] > -np.inf, np.nextafter(cut[strict], -np.inf), np.nan)
         return cut

@@ -1,10 +1,14 @@
 """The default method: picks the edit that the model and the rows at hand allow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 
+from future_onnx.kernels import in_background, n_threads
 from future_onnx.trees.ensemble import Ensemble, Link
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits import pruning, traces
@@ -21,6 +25,8 @@ from future_onnx.unlearn.regrow.forest.method import regrow_forest
 
 OnProgress = Callable[[float], None]
 
+_LONG_BOOSTER = 1000  # trees, which have most likely learnt rows by heart, so that thresholds will move
+
 
 def calibrate(
     e: Ensemble, family: Family, given: Given, options: Options, on_progress: OnProgress
@@ -30,7 +36,8 @@ def calibrate(
     if may_regrow and is_cart_forest and (outcome := regrow_forest(e, given, options, on_progress)):
         return outcome
     random = np.random.default_rng(options.seed)
-    estimate = estimate_influence(e, family, given, options, random)
+    with _loading_torch(is_needed=family is Family.FOREST or e.n_trees >= _LONG_BOOSTER):
+        estimate = estimate_influence(e, family, given, options, random)
     on_progress(0.5)
     if isinstance(estimate, BoosterEstimate):
         outcome = regrow_booster(estimate, random) if may_regrow else None
@@ -78,6 +85,16 @@ def _edit_booster(estimate: BoosterEstimate, options: Options, random: np.random
         edited = fit_leaves(estimate, edited, target, random)
     check_harm(estimate, start, edited)
     return edited
+
+
+@contextmanager
+def _loading_torch(*, is_needed: bool) -> Iterator[None]:
+    """It takes a second, for which the estimate leaves a core idle."""
+    wait = in_background(partial(import_module, "torch")) if is_needed and n_threads() > 1 else lambda: None
+    try:
+        yield
+    finally:
+        wait()
 
 
 def _can_regrow(e: Ensemble) -> bool:

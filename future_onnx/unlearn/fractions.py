@@ -16,6 +16,8 @@ _MOST_FACTOR, _EM_ROUNDS = 32, 30
 
 def denominators(means: Floats) -> Floats:
     """Return the least number of whole labels that gives each row of (leaves, width) means, or else NaN."""
+    found, is_broken = np.ones(len(means)), (means != np.rint(means)).any(axis=1)  # Most leaves are pure.
+    means = means[is_broken]
     values, place = np.unique(means, return_inverse=True)
     tolerance = _FLOAT32_ERROR * np.abs(values)
     largest = np.minimum(_LARGEST, np.sqrt(_COINCIDENCE / (tolerance + 1e-300)))
@@ -24,7 +26,8 @@ def denominators(means: Floats) -> Floats:
     for column in least[place.reshape(means.shape)].T:
         common = np.lcm(common, column)
         common[common > _LARGEST] = 0
-    return np.where(common > 0, common, np.nan)
+    found[is_broken] = np.where(common > 0, common, np.nan)
+    return found
 
 
 def label_unit(e: Ensemble, labels: Floats) -> float | None:

@@ -50,14 +50,14 @@ class ListedTrees(StoredTrees):
         return self._encode(lists)
 
     def _node_lists(self, nodes: Nodes) -> dict[str, Array]:
-        attributes = self.operator.attributes
+        attributes, leaves = self.operator.attributes, np.flatnonzero(self.is_leaf)
         lists = node_lists(nodes)
         lists["nodes_treeids"] = attributes.ints("nodes_treeids")[self.roots][nodes.tree]
         lists[_float_name(attributes, "nodes_values")] = lists.pop("nodes_values")
         for name in lists.keys() & attributes.keys() - {"nodes_treeids", "nodes_nodeids", "nodes_modes"}:
             # Where an exporter fills all its leaves alike, so do we.
             old = attributes[name].value.ravel()
-            if old.size and np.all((filler := old[self.is_leaf]) == filler[0]):
+            if old.size and np.all((filler := old[leaves]) == filler[0]):
                 lists[name] = np.where(nodes.is_leaf, filler[0], lists[name])
         return lists | {_float_name(attributes, "nodes_hitrates"): np.ones(len(nodes.mode), np.float32)}
 

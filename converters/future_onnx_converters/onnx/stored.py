@@ -110,7 +110,7 @@ def indices(values: Array, stop: int, name: str) -> Indices:
     """Narrow ids that must lie in `range(stop)`."""
     if len(values) and (values.min() < 0 or values.max() >= stop):
         raise corrupt(f"{name} holds an id that is out of range")
-    return values.astype(np.int32)
+    return values.astype(np.int32, copy=False)
 
 
 def averages(aggregate: str) -> bool:

@@ -164,5 +164,6 @@ def _take(e: Ensemble, steps: _Steps, chosen: Positions, known: _Leaves) -> Ense
         value[steps.leaves[whole[pinned]]] = steps.votes[whole[pinned]] / e.n_voters
         e = replace(e, value=value)
         if e.link is Link.PROBABILITY:
-            draws[~is_mixed(e)] = np.nan
+            changed = steps.leaves[chosen]
+            draws[changed[~is_mixed(e, changed)]] = np.nan
     return drop(e, steps.leaves[whole[~pinned]])

@@ -37,10 +37,10 @@ def drop_closed(before: Ensemble, after: Ensemble, rows: Floats) -> Ensemble:
     return drop(after, sides[(sides >= 0) & (sides != closed_sides(before)) & ~takes_missing])
 
 
-def is_mixed(e: Ensemble) -> Flags:
-    """Return the (nodes,) leaves of a forest that hold several classes."""
-    votes = e.value * e.n_voters
-    return np.asarray((votes * (1 - votes)).max(axis=1) > 1e-6)
+def is_mixed(e: Ensemble, nodes: NDArray[np.integer] | slice = slice(None)) -> Flags:
+    """Return whether each of a forest's nodes is a leaf that holds several classes."""
+    values, whole = e.value[nodes], 1 / e.n_voters
+    return np.asarray(((values > 1e-6 * whole) & (values < (1 - 1e-6) * whole)).any(axis=1))
 
 
 def is_pinned(e: Ensemble) -> Flags:
@@ -65,14 +65,17 @@ def drop_own_leaves(counts: NodeCounts, e: Ensemble) -> Ensemble:
 
 def merge_twins(e: Ensemble) -> Ensemble:
     """Make one leaf of each branch whose leaves all give one label, since no trainer splits those."""
-    is_pure = e.is_leaf & ~(is_mixed(e) & (e.link is Link.PROBABILITY))
     if e.value.shape[1] < e.n_outputs:  # One class's copy of a tree does not show which leaves are pure.
         return e
-    heir = np.where(is_pure, np.arange(e.n_nodes), -1)
-    for splits in reversed(e.levels):
+    is_pure = e.is_leaf & ~(is_mixed(e) & (e.link is Link.PROBABILITY))
+    heir = np.where(is_pure, np.arange(e.n_nodes, dtype=np.int32), -1)
+    splits = np.flatnonzero(~e.is_leaf & is_pure[e.left] & is_pure[e.right])
+    while len(splits):
         a, b = heir[e.left[splits]], heir[e.right[splits]]
         are_equal = (e.value[a].astype(e.precision) == e.value[b].astype(e.precision)).all(axis=1)
-        heir[splits] = np.where((a >= 0) & (b >= 0) & are_equal, a, -1)
+        joins = (a >= 0) & (b >= 0) & are_equal & (heir[splits] < 0)
+        heir[splits[joins]] = a[joins]
+        splits = e.parent[splits[joins]]
     merged = np.flatnonzero((heir >= 0) & ~e.is_leaf)
     return give_way(e, merged, heir[merged]) if len(merged) else e
 

@@ -14,7 +14,7 @@ from future_onnx.unlearn.influence.estimate import Estimate
 from future_onnx.unlearn.options import Options
 
 _QUICK_STEPS = 8  # long strides do, where an edit of the leaves finishes the job
-_SMALLEST_BATCH, _VISITS = 128, 3  # The latter is how many of those steps see each forget row.
+_SMALLEST_BATCH, _VISITS = 128, 2  # The latter is how many of those steps see each forget row.
 
 
 def fit_thresholds(

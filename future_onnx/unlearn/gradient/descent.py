@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch.optim.adam import adam
 
 from future_onnx.surrogate import SoftForest
-from future_onnx.trees.ensemble import Ensemble, Floats, Indices
+from future_onnx.trees.ensemble import Ensemble, Floats
 from future_onnx.trees.routing import route, sum_leaves
 from future_onnx.trees.sweeps import descend, partings
 from future_onnx.unlearn.gradient.objectives import Crossings, Objective

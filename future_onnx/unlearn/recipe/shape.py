@@ -57,7 +57,7 @@ def depth_limit(e: Ensemble) -> int | None:
 
 def is_binned(e: Ensemble) -> bool:
     """Whether thresholds are the edges of a few hundred bins that all nodes share, or might as well be."""
-    counts = [(len(np.unique(e.threshold[nodes])), len(nodes)) for nodes in e.thresholds_by_feature.values()]
+    counts = [(len(e.distinct_cuts[f]), len(nodes)) for f, nodes in e.thresholds_by_feature.items()]
     n_distinct, n_nodes = max(counts, default=(0, 0))
     return n_distinct <= min(_MOST_BINS, n_nodes / 2)
 

@@ -20,8 +20,8 @@ def make_anchors(
     shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
     first, second = real[random.integers(len(real), size=(2, shape[0]))]
     crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.full(shape[1], spread)
-    for feature, nodes in e.thresholds_by_feature.items():
-        variety[feature] = spread * np.sqrt(len(np.unique(e.cut[nodes])))
+    for feature, cuts in e.distinct_cuts.items():
+        variety[feature] = spread * np.sqrt(len(cuts))
     is_new = random.random(shape) < variety / (variety + len(real))
     return np.where(is_new, _beside_splits(e, crosses.copy(), random), crosses)
 

@@ -1,13 +1,12 @@
 """Sums each split's pull along the forget rows' paths, and measures the scale of the result."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from future_onnx.trees.ensemble import Floats
 from future_onnx.trees.routing import sum_leaves
 from future_onnx.trees.sweeps import sum_down
 from future_onnx.unlearn import constants
+from future_onnx.unlearn.influence.booster.replay import Sums
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.scale import Split, measure_scale
 from future_onnx.unlearn.recipe.shape import is_symmetric
@@ -25,18 +24,16 @@ def measured_influence(
     def parted(share: Floats) -> tuple[Split, Split | None, Split | None]:
         noise, whole, noisy = (sum_down(e, part) for part in (share * step, pull.copy(), share * pull))
 
-        def split(group: Group, residuals: Iterable[Floats] = (), n_alike: Floats | float = 1.0) -> Split:
-            own = np.zeros((2, *group.scores.shape))
-            for residual, (trees, members) in zip(residuals, booster.rounds, strict=False):
-                for total, part in zip(own, (whole, noisy), strict=True):
-                    total += residual[: len(group)] * sum_leaves(members, group.leaves[trees], part)
-            return Split(group, sum_leaves(e, group.leaves, noise), *(n_alike * own))
+        def split(group: Group, sums: Sums | None = None, n_alike: Floats | float = 1.0) -> Split:
+            own, on_noise = (
+                n_alike * booster.sum_residuals(group, sums, part) if sums else np.zeros(group.scores.shape)
+                for part in (whole, noisy)
+            )
+            return Split(group, sum_leaves(e, group.leaves, noise), own, on_noise)
 
-        retained = (
-            split(counts.anchors[:_MEASURED_ROWS], training.anchors.residuals) if counts.labelled else None
-        )
+        retained = split(counts.anchors[:_MEASURED_ROWS], training.anchors) if counts.labelled else None
         unseen = split(counts.unseen) if counts.unseen else None
-        return split(counts.forget, training.forget.residuals, counts.n_alike), retained, unseen
+        return split(counts.forget, training.forget, counts.n_alike), retained, unseen
 
     # The weak splits of the first third of the rounds may well be signal.
     forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])

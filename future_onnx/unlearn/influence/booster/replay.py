@@ -59,6 +59,14 @@ class Booster:
         gradient, curvature, square = np.ascontiguousarray(np.moveaxis(moments, 2, 0))
         return Sums(gradient, curvature, square, residuals)
 
+    def sum_residuals(self, group: Group, sums: Sums, factor: Floats) -> Floats:
+        """Return the (rows, outputs) sum of each tree's residual, times the (nodes, width) factor of the leaf."""
+        total, e = np.zeros(group.scores.shape), self.ensemble
+        _sum_residuals(
+            group.leaves.view(np.uint32), e.first_output, self.round_of, sums.residuals, factor, total
+        )
+        return total
+
 
 def add_moments(
     members: Ensemble, leaves: Indices, group: Group, loss: Loss, scores: Floats, moments: Floats
@@ -88,3 +96,15 @@ def _add_moments(
                 moments[leaf, k, 0] += error
                 moments[leaf, k, 1] += slope[row, output]
                 moments[leaf, k, 2] += error * error
+
+
+@kernel
+def _sum_residuals(
+    leaves: Indices, first: Indices, round_of: NDArray[np.intp], residuals: NDArray[np.float32], factor: Floats,
+    total: Floats,
+) -> None:  # fmt: skip
+    for tree in range(len(leaves)):
+        for k in range(factor.shape[1]):
+            own, output = residuals[round_of[tree]], np.uint32(first[tree] + k)
+            for row in range(leaves.shape[1]):
+                total[row, output] += own[row, output] * factor[leaves[tree, row], k]

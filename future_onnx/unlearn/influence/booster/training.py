@@ -96,7 +96,7 @@ class Training:
         mass = self.forget.curvature + self.anchors.curvature * bool(self.counts.retain) + unseen
         splits = Contrasts.of(e, self.booster.steps, mass + newton.damping + 1e-6 * newton.unit)
         z2 = (splits.step / self.rates) ** 2 / (splits.leverage * self.dispersion[e.parent])
-        n_candidates = sum(len(np.unique(e.threshold[nodes])) for nodes in e.thresholds_by_feature.values())
+        n_candidates = sum(map(len, e.distinct_cuts.values()))
         chance = (n_candidates + _FEW_CANDIDATES) ** constants.CANDIDATE_POWER
         # Each category in a set brings its own noise.
         strength = z2 / np.maximum(np.diff(e.category_offsets) - 3, 1)[e.parent, None] / chance

@@ -65,8 +65,13 @@ def _descend(
             middle = start + partition(rows[start:stop], values, t.cut[node], t.missing_left[node])
             left, right, sides = rows[start:middle], rows[middle:stop], sums[n_pending : n_pending + 2]
             _divide(table, weight, left, right, sides)
-            below, above = _greatest(values, left, table.n_forget, 1), -_greatest(values, right, table.n_forget, -1)
-            has_room = min(sides[0, _RETAINED, _ROWS], sides[1, _RETAINED, _ROWS]) >= min_leaf and below > -np.inf
+            below, above = (
+                _greatest(values, left, table.n_forget, 1),
+                -_greatest(values, right, table.n_forget, -1),
+            )
+            has_room = (
+                min(sides[0, _RETAINED, _ROWS], sides[1, _RETAINED, _ROWS]) >= min_leaf and below > -np.inf
+            )
             if has_room and _gain(sides, 0.0) >= _LEAST_SUPPORT * _gain(sides, 1.0):
                 middles[node] = below / 2 + above / 2
                 _note(pending[n_pending], t.left[node], start, middle, depth + 1)
