@@ -90,6 +90,12 @@ class Model(ABC):
     def release_runtime(self) -> None:
         """Free the runtime's copy of the model, many times the file's size. It loads again if needed."""
 
+    def release(self) -> None:
+        """Free the runtime, and whatever else can be worked out again from the bytes and the trees."""
+        self.release_runtime()
+        for ensemble in self.ensembles:
+            ensemble.release()
+
     def as_trained(self, labels: Floats) -> Floats:
         """Undo whatever the file does to a regression's scores. NaN marks a label that it could not give."""
         return labels

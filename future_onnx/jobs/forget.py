@@ -109,9 +109,9 @@ def _apply(
             patched = original.patch(edit.ensembles, history.dumps())
 
     with stage("validate"):
+        categories = OwnCategories.find(request, is_whole=outcome.knowledge == "all" or request.has_table)
         # The candidate keeps its categories, which the forget rows may need to be scored at all.
         candidate = runtime.reload(patched, edit.ensembles)
-        categories = OwnCategories.find(request, is_whole=outcome.knowledge == "all" or request.has_table)
         written = categories.remove_from(candidate)
 
     with stage("assess"):

@@ -33,6 +33,10 @@ class RuntimeCheck:
 
     def reload(self, patched: bytes | None, edited: list[Ensemble]) -> Model:
         """Return the model in the bytes that will be written, once it scores as the method meant."""
+        if not self._checks_original:  # The runtime takes twelve times the file's size, and can reuse this.
+            self._original.release()
+            for ensemble in edited:
+                ensemble.release()
         candidate = self._original.reload(patched) if patched else self._original
         in_background(lambda: candidate.sha256)
         self._await_original()

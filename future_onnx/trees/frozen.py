@@ -29,6 +29,10 @@ class Frozen:
             if all(own[source] is value for source, value in known.sources.items())
         }
 
+    def release(self) -> None:
+        """Free the derived values. Each is worked out again if needed."""
+        self._known.clear()
+
 
 class _Derived(Generic[Value]):
     def __init__(self, work_out: Callable[[Any], Value], sources: tuple[str, ...]) -> None:
@@ -36,10 +40,10 @@ class _Derived(Generic[Value]):
 
     def __get__(self, owner: Frozen, _: type | None = None) -> Value:
         name = self._work_out.__name__
-        if name not in owner._known:
+        if (known := owner._known.get(name)) is None:
             sources = {source: getattr(owner, source) for source in self._sources}
-            owner._known[name] = _Known(sources, read_only(self._work_out(owner)))
-        value: Value = owner._known[name].value
+            known = owner._known[name] = _Known(sources, read_only(self._work_out(owner)))
+        value: Value = known.value
         return value
 
 

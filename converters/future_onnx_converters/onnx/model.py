@@ -1,10 +1,14 @@
 """An ONNX file as a `Model`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from future_onnx.errors import FutureOnnxError
 from future_onnx.trees.ensemble import Ensemble, Floats, Link
 from future_onnx.trees.restructure import check_edit, is_restructured
 from future_onnx.trees.structure import corrupt
@@ -14,7 +18,7 @@ from future_onnx_converters.onnx import agreement, categories
 from future_onnx_converters.onnx.disclosure import encodes_targets, fitted_data, notices
 from future_onnx_converters.onnx.graph import Graph
 from future_onnx_converters.onnx.inputs import Port, split_columns
-from future_onnx_converters.onnx.layout import read_layout
+from future_onnx_converters.onnx.layout import Layout, read_layout
 from future_onnx_converters.onnx.runtime import Session
 from future_onnx_converters.onnx.schema import PRODUCER, ModelProto
 from future_onnx_converters.onnx.wire import Array
@@ -27,8 +31,7 @@ class OnnxModel(Model):
 
     def __init__(self, data: bytes, external_files: tuple[Path, ...] = ()) -> None:
         self._data = data
-        self._graph = graph = Graph(ModelProto.FromString(data))
-        self._layout = layout = read_layout(graph)
+        graph, layout = self._graph, self._layout
         self.classes = layout.tail.classes
         self.task = "regression" if not self.classes else "binary" if len(self.classes) == 2 else "multiclass"
         self.inputs, self.open_width = layout.features.inputs, layout.features.open_width
@@ -49,21 +52,28 @@ class OnnxModel(Model):
             raise corrupt("its history is not text")
 
         # Neither session refers back to the model, so dropping a model frees its memory at once.
+        self._features = replace(layout.features, columns={})  # Their keys would keep the graph alive.
         ports, sources = layout.features.ports, layout.features.sources
         checked = dict.fromkeys(agreement.tensors_to_check(layout))
         hidden = self._hidden = [name for name in checked if name not in graph.outputs]
         needed = self._needed = _needed_outputs(graph, ports, list(checked))
-        self._whole = Session(
-            lambda: graph.cut(graph.inputs.values(), needed) if needed else _with_outputs(data, hidden), ports
-        )
-        self._preprocessing = Session(lambda: graph.cut(graph.inputs.values(), sources), ports)
+        self._whole = Session(lambda: _cut(data, needed) if needed else _with_outputs(data, hidden), ports)
+        self._preprocessing = Session(lambda: _cut(data, sources), ports)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(ModelProto.FromString(self._data))
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return read_layout(self._graph)
 
     @property
     def data(self) -> bytes:
         return self._data
 
     def features(self, columns: Columns) -> Floats:
-        features = self._layout.features
+        features = self._features
         if not len(columns[0]):
             return np.empty((0, features.width))
         tensors = split_columns(features.ports, columns)
@@ -117,17 +127,24 @@ class OnnxModel(Model):
     def reload(self, patched: bytes) -> Model:
         if self._needed:
             return OnnxModel(patched)
-        # A patch leaves the graph's wiring alone, so the runtime can load the bytes while we parse them.
-        hidden, ports = self._hidden, self._layout.features.ports
+        # A patch leaves the graph's wiring alone, so the runtime can go first. We then parse the bytes in
+        # the memory that it needed only to load them, which spares a large forest a seventh of its peak.
+        hidden, ports = self._hidden, self._features.ports
         session = Session(lambda: _with_outputs(patched, hidden), ports)
-        session.start()
+        with suppress(FutureOnnxError):  # The first run raises it again.
+            session.start()()
         model = OnnxModel(patched)
-        if (model._hidden, model._layout.features.ports) == (hidden, ports):
+        if (model._hidden, model._features.ports) == (hidden, ports):
             model._whole = session
         return model
 
     def release_runtime(self) -> None:
         self._whole.close()
+
+    def release(self) -> None:
+        super().release()
+        for name in "_graph", "_layout":
+            vars(self).pop(name, None)
 
     def patch(self, ensembles: Sequence[Ensemble], history: str | None = None) -> bytes:
         pairs = list(zip(self._layout.members, ensembles, strict=True))
@@ -155,7 +172,7 @@ class OnnxModel(Model):
         return categories.remove_own(self, self._graph, self._layout.features, forgotten, retained, OnnxModel)
 
     def _run(self, tensors: Sequence[str], columns: Columns) -> dict[str, Array]:
-        return self._whole.run(tensors, split_columns(self._layout.features.ports, columns))
+        return self._whole.run(tensors, split_columns(self._features.ports, columns))
 
 
 def _needed_outputs(graph: Graph, ports: Sequence[Port], checked: Sequence[str]) -> list[str]:
@@ -168,6 +185,11 @@ def _needed_outputs(graph: Graph, ports: Sequence[Port], checked: Sequence[str])
     if not (works_aside or graph.has_tree_functions):
         return []
     return list(dict.fromkeys([*checked, *(name for name in graph.outputs if name not in aside)]))
+
+
+def _cut(data: bytes, outputs: Collection[str]) -> bytes:
+    graph = Graph(ModelProto.FromString(data))
+    return graph.cut(graph.inputs.values(), outputs)
 
 
 def _with_outputs(data: bytes, hidden: Sequence[str]) -> bytes:
