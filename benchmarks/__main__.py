@@ -16,7 +16,7 @@ BENCHMARKS = {
     "rehearsal": "false alarms and misses of the verdict on a small request",
     "speed": "time and memory, against retraining",
 }
-SPEED_PARTS = ("process", "warm", "cold", "threads", "scale", "interfaces", "features", "tricks")
+SPEED_PARTS = ("process", "warm", "cold", "threads", "scale", "interfaces", "features", "tricks", "surrogate")
 _OWN_OPTIONS = ("plot", "parts", "half", "names", "rounds", "trials")
 
 

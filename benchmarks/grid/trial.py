@@ -31,8 +31,11 @@ class Trial:
         return Given(self._examples(*self.case.rows("forget")), retain, unseen or None)
 
     def edited(self) -> Figures:
-        given = self.given
-        outcome = unlearn(self.ensemble, given.forget, given.retain, Options(), unseen=given.unseen)
+        """A booster keeps its trees, as it does for the small requests that the constants must serve too."""
+        given, regrows = self.given, self.case.is_forest
+        outcome = unlearn(
+            self.ensemble, given.forget, given.retain, Options(), unseen=given.unseen, may_regrow=regrows
+        )
         scores = predict(outcome.ensemble, self._examples(*self.case.probes).features)
         return judge(self.case, scores, n_spent=self.n_spent)
 

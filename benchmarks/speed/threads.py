@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.ablation import Stages
 from benchmarks.case import Case
 from benchmarks.clock import warm_seconds
+from benchmarks.grid.bars import LEVELS
+from benchmarks.grid.trial import Trial
 from benchmarks.markdown import print_row, start_table, times
 from benchmarks.workspace import Workspace
 from future_onnx.kernels import thread_limit
 from future_onnx.trees.routing import route, sum_leaves, sum_rows
+from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Options
 
 
@@ -24,19 +26,19 @@ def run(workspace: Workspace) -> None:
     method = "The kernels run on all retained rows. Medians of 31 warm runs."
     start_table("Threads", method, "Case", "Work", "One thread", "Two threads", "Faster by")
     for case in cases:
-        for name, work in _jobs(Stages(case)).items():
+        for name, work in _jobs(Trial(case, LEVELS["all rows"])).items():
             one, two = workspace.ours(case.folder / f"threads {name}", partial(_measure, work))
             print_row(case, name, f"{1e3 * one:.1f} ms", f"{1e3 * two:.1f} ms", times(one / two))
 
 
-def _jobs(stages: Stages) -> dict[str, Callable[[], object]]:
-    ensemble, rows = stages.ensemble, stages.retain.features
+def _jobs(trial: Trial) -> dict[str, Callable[[], object]]:
+    ensemble, rows = trial.ensemble, trial.given.retain.features
     leaves = route(ensemble, rows)
     return {
         "routing rows to leaves": partial(route, ensemble, rows),
         "summing leaves by row": partial(sum_leaves, ensemble, leaves, ensemble.value),
         "summing rows by leaf": partial(sum_rows, ensemble, leaves, np.ones((len(rows), ensemble.n_outputs))),
-        "the whole method": partial(stages.whole, Options()),
+        "the whole method": partial(unlearn, ensemble, trial.given.forget, trial.given.retain, Options()),
     }
 
 

@@ -1,11 +1,12 @@
 """Tiny runs of the benchmarks, on the samples under Adult's name."""
 
 import gzip
+from importlib import import_module
 
 import numpy as np
 import pytest
 
-from benchmarks.__main__ import main
+from benchmarks.__main__ import BENCHMARKS, SPEED_PARTS, main
 from benchmarks.datasets import SAMPLES
 from benchmarks.grid.cases import cases
 from benchmarks.recipes import RECIPES
@@ -52,6 +53,11 @@ def test_quality_tells_forgetting_from_not_and_resumes(table, folder):
     assert table(*command) == rows
     table(*command, "--redo", "calibrated")
     assert [name for name, time in written().items() if time != before[name]] == ["calibrated"]
+
+
+@pytest.mark.parametrize("name", [*BENCHMARKS, *(f"speed.{part}" for part in SPEED_PARTS)])
+def test_each_benchmark_that_the_command_offers_loads(name):
+    assert callable(import_module(f"benchmarks.{name}").run)
 
 
 def test_the_grids_halves_share_no_case(folder):

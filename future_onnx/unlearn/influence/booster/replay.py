@@ -60,7 +60,7 @@ class Booster:
         return Sums(gradient, curvature, square, residuals)
 
     def sum_residuals(self, group: Group, sums: Sums, factor: Floats) -> Floats:
-        """Return the (rows, outputs) sum of each tree's residual, times the (nodes, width) factor of the leaf."""
+        """Return the (rows, outputs) sum of each tree's residual times its leaf's (nodes, width) factor."""
         total, e = np.zeros(group.scores.shape), self.ensemble
         _sum_residuals(
             group.leaves.view(np.uint32), e.first_output, self.round_of, sums.residuals, factor, total
@@ -100,8 +100,8 @@ def _add_moments(
 
 @kernel
 def _sum_residuals(
-    leaves: Indices, first: Indices, round_of: NDArray[np.intp], residuals: NDArray[np.float32], factor: Floats,
-    total: Floats,
+    leaves: Indices, first: Indices, round_of: NDArray[np.intp], residuals: NDArray[np.float32],
+    factor: Floats, total: Floats,
 ) -> None:  # fmt: skip
     for tree in range(len(leaves)):
         for k in range(factor.shape[1]):
