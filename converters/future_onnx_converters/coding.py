@@ -94,7 +94,7 @@ class Coding:
         categories = {column: list(known) for column, known in self.categories.items()}
         for column, codes in self.own(forgotten, retained).items():
             known, taken = categories[column], set(categories[column])
-            is_text = self.cells(column).dtype == object
+            is_text = any(isinstance(category, str) for category in known)
             made_up = (f"(removed {n})" if is_text else n for n in count())  # Any type holds a small number.
             for code, stand_in in zip(codes, (name for name in made_up if name not in taken), strict=False):
                 known[code] = stand_in

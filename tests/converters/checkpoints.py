@@ -70,6 +70,13 @@ def altered(data, tree=None, **fields):
     return model.serialize_bytes()
 
 
+def without_impurity(data):
+    model = treelite.Model.deserialize_bytes(data)
+    for tree in range(model.num_tree):
+        model.get_tree_accessor(tree).set_field("impurity", np.empty(0))
+    return model.serialize_bytes()
+
+
 def field(data, name, tree=0):
     model = treelite.Model.deserialize_bytes(data)
     return model.get_tree_accessor(tree).get_field(name).copy()

@@ -157,7 +157,7 @@ def test_an_oversized_file_is_refused_unread(name, tmp_path, monkeypatch):
     ("statement", "unwanted"),
     [
         ("pass", {"numpy", "onnx", "treelite"}),
-        ("future_onnx.load(sys.argv[1] + '/model.tl')", {"onnx", "onnxruntime", "treelite", "numba"}),
+        ("future_onnx.load(sys.argv[1] + '/model.tl')", {"onnx", "onnxruntime", "treelite", "torch"}),
         ("future_onnx.load(sys.argv[1] + '/model.onnx')", {"treelite"}),
     ],
 )

@@ -146,3 +146,9 @@ def test_random_damage_raises_only_our_errors(name):
         with quick_and_small():
             accepted.append(use(damaged, rng))
     assert not all(accepted)
+
+
+def test_an_attribute_whose_name_is_not_text_is_refused():
+    data = specimen("gbdt-binary.onnx").data
+    with pytest.raises(BadModel, match="corrupt"):
+        read(data.replace(b"nodes_hitrates", b"nodes_hitrate\x80"))

@@ -168,7 +168,7 @@ def test_leaf_and_path_outputs_follow_an_edit():
         (trees.BaggingClassifier(booster(), 2, random_state=0), TWO, {}, 2),
         (trees.BaggingRegressor(boosted_values(), 2, max_features=0.6, random_state=0), VALUES, {}, 2),
         (trees.RandomForestRegressor(2, max_depth=3, random_state=0), X[:, :2], {}, 1),
-        (CalibratedClassifierCV(make_pipeline(PCA(3), forest()), cv=2), TWO, {}, 2),
+        (CalibratedClassifierCV(make_pipeline(PCA(3), booster()), cv=2), TWO, {}, 2),
     ],
 )
 def test_other_arrangements(estimator, y, options, n_ensembles):

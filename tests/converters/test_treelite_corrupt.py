@@ -74,7 +74,7 @@ def test_every_truncation_and_trailing_bytes_are_refused(file):
 
 def test_extension_fields_are_refused_since_they_may_describe_rows():
     with pytest.raises(UnsupportedModel, match="extension fields"):
-        load(FILES["scalars"]()[:-4] + b"\1\0\0\0" + bytes(24))
+        load(FILES["scalars"]().replace(b"impurity", b"row_keys"))
 
 
 @pytest.mark.parametrize("file", FILES)

@@ -4,19 +4,62 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import treelite
 
-from future_onnx import load
+from future_onnx import forget, load
+from future_onnx.errors import UnsupportedModel
 from future_onnx_converters.treelite.checkpoint import STATISTICS, decode, encode
-from tests.converters.checkpoints import altered, build, field, gtil, split
-from tests.zoo import names, specimen
+from tests.converters.checkpoints import altered, build, field, gtil, split, without_impurity
+from tests.zoo import make_rows, names, specimen, train
 
 
 @pytest.mark.parametrize("name", names("treelite"))
 def test_our_layout_is_byte_for_byte_that_of_treelite(name):
     data = altered(specimen(name).data, attributes="{}")
+    assert encode(decode(data)) == without_impurity(data)
+
+
+def test_a_written_checkpoint_keeps_its_version_and_no_impurity():
+    data = specimen("forest-regression.tl").data
+    (e,) = (model := load(data)).ensembles
+    patched = model.patch([replace(e, value=2 * e.value)])
+    assert patched[:12] == data[:12]
+    assert (len(field(data, "impurity")), len(field(patched, "impurity"))) == (e.offsets[1], 0)
+
+
+def test_version_4_is_written_as_version_4():
+    checkpoint = decode(data := specimen("forest-binary.tl").data)
+    old = encode(replace(checkpoint, header=replace(checkpoint.header, version=(4, 8, 1))))
+    (e,) = (model := load(old)).ensembles
+    patched, rows = model.patch([e], "history"), np.zeros((1, e.n_features))
+    assert patched[:12] == old[:12] and b"cat_kind" not in patched
+    assert np.array_equal(gtil(patched, rows), gtil(data, rows))
+
+
+def test_an_older_treelite_is_told_to_upgrade(monkeypatch):
+    model = load(specimen("forest-binary.tl").data)
+    monkeypatch.setattr(treelite, "__version__", "4.8.1")
+    with pytest.raises(UnsupportedModel, match="Upgrade Treelite"):
+        model.predict(list(np.zeros((5, 1))))
+
+
+def test_categories_in_the_header_are_read_and_those_of_the_forgotten_leave():
+    rows, labels = make_rows("binary", 400)
+    towns = ["Zyzzyx"] * 3 + ["Oslo", "Lima", "Bern", "Rome"] * 99 + ["Oslo"]
+    table = pd.DataFrame({"a": rows[:, 1], "town": towns, "zip": [99_123] * 3 + [10, 20] * 198 + [10]})
+    coded = table.astype({"town": "category", "zip": "category"})
+    data = train("xgboost", coded, labels, "treelite", n_estimators=5, enable_categorical=True)[1]
     assert encode(decode(data)) == data
+    result = forget(data, *((table[part], labels[part]) for part in np.s_[:3, 3:]), complete=True)
+    info = treelite.Model.deserialize_bytes(result.data).categorical_info
+    assert info[1] == {
+        "categories": ["Bern", "Lima", "Oslo", "Rome", "(removed 0)"],
+        "sorted_idx": [4, 0, 1, 2, 3],
+    }
+    assert info[2] == {"categories": [10, 20, 0], "sorted_idx": [2, 0, 1]}
+    assert b"Zyzzyx" in data and b"Zyzzyx" not in result.data
 
 
 @pytest.mark.parametrize("name", ["forest-binary.tl", "xgboost-multiclass.tl", "lightgbm_steep-binary.tl"])

@@ -24,14 +24,14 @@ def test_equal_base_scores_stay_equal_and_the_predictions_are_the_same(name, mon
     model = specimen(name)
     table = model.table()
     serve(model.data, "checkpoint.tl", "treelite_checkpoint")
-    saved = future_onnx.forget("fraud", table[:40], table[40:]).save()
+    saved = future_onnx.forget("fraud", table[:10], table[10:]).save()
     header = treelite.Model.deserialize(saved / "checkpoint.tl").get_header_accessor()
     assert not np.ptp(header.get_field("base_scores"))
 
     monkeypatch.setattr(
         "future_onnx_converters.treelite.model.TreeliteModel.storable", lambda _, edits: list(edits)
     )
-    shifted = future_onnx.forget(model.data, table[:40], table[40:]).model
+    shifted = future_onnx.forget(model.data, table[:10], table[10:]).model
     assert np.ptp(shifted.ensembles[0].base)
     scores = [future_onnx.predict(file, table).scores for file in (shifted, "fraud")]
     np.testing.assert_allclose(*scores, atol=1e-9)

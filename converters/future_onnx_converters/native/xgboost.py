@@ -17,6 +17,7 @@ from future_onnx_converters.load import Format
 from future_onnx_converters.model import HISTORY_KEY
 from future_onnx_converters.native import ubjson
 from future_onnx_converters.native.model import NativeModel, make_checkpoint, make_header
+from future_onnx_converters.treelite.categories import check_ascii
 from future_onnx_converters.treelite.checkpoint import (
     CATEGORIES_KEY,
     Checkpoint,
@@ -214,11 +215,7 @@ def _read_categories(encoded: Document) -> list[Category] | None:
     values = np.asarray(encoded["values"])
     if "offsets" not in encoded:
         return values.tolist() or None
-    if np.any((values < 0) | (values > 127)):  # It counts characters where it stores bytes.
-        raise UnsupportedModel(
-            "This XGBoost model has categories with letters outside ASCII, which XGBoost saves garbled. "
-            "Fit it on ASCII categories, or on whole numbers."
-        )
+    check_ascii(values)
     text = values.astype(np.uint8).tobytes().decode()
     return [text[start:stop] for start, stop in pairwise(encoded["offsets"])] or None
 

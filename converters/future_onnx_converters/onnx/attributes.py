@@ -64,6 +64,8 @@ class Attributes(dict[str, Attribute]):
 
     def __init__(self, encoded: Iterable[bytes]) -> None:
         for attribute in map(_decode, encoded):
+            if not isinstance(attribute.name, str):  # Protobuf gives bytes for what is not UTF-8.
+                raise corrupt("an attribute's name is not text")
             if attribute.name in self:
                 raise corrupt(f"a node has two attributes named {attribute.name!r}")
             self[attribute.name] = attribute

@@ -81,7 +81,7 @@ class StoredTrees(Nodes, ABC):
     def blank_hit_rates(self) -> Rewrites:
         """The rewrites that blank any hit rates which say something. No runtime reads them."""
         stored = self.operator.attributes
-        rates = {name: stored[name].value for name in stored if "hitrates" in name}
+        rates = {name: stored.floats(name) for name in stored if "hitrates" in name}
         return self._encode({name: np.ones_like(old) for name, old in rates.items() if (old != 1).any()})
 
     @abstractmethod

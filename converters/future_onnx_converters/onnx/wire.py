@@ -79,7 +79,9 @@ def write_ints(values: Array, packed: bool) -> Array:
 
 
 def _delimited(tag: int, payload: Array) -> Array:
-    return np.r_[np.uint8(tag), _varints(np.array([len(payload)]), tagged=False), payload]
+    return np.concatenate(
+        [np.array([tag], np.uint8), _varints(np.array([len(payload)]), tagged=False), payload]
+    )
 
 
 def _varints(values: Array, tagged: bool) -> Array:

@@ -1,4 +1,4 @@
-"""The byte layout of a version 4 checkpoint, to and from one array a field for all trees.
+"""The byte layout of a version 4 or 5 checkpoint, to and from one array a field for all trees.
 
 Treelite's own deserialiser believes every length in a file, and its accessors cost a call for each field
 of each tree. Reading the layout here checks the lengths first, and is quick on thousands of trees.
@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from future_onnx.trees.ensemble import Floats, Indices
 from future_onnx.trees.structure import Integers, check_size, corrupt, offsets_of
+from future_onnx_converters.treelite import categories
 from future_onnx_converters.treelite.cursor import LENGTH, PRECISIONS, Cursor
 
 VERSION = (4, 0, 0)  # of new files. Treelite warns about one from a later version than its own.
@@ -26,6 +27,7 @@ LISTS = ("leaf_vector", "category_list")  # a node owns the span from its `_begi
 CLASSES_KEY = "future_onnx.classes"  # the labels of a converted model, for which Treelite has no field
 CATEGORIES_KEY = "future_onnx.categories"  # for each column, what its codes stand for, or null
 
+_IMPURITY = {"impurity": "<f8"}  # the one optional field of nodes
 _TREE_START = struct.Struct("<iB")  # nodes; whether any test is categorical
 
 
@@ -85,6 +87,7 @@ class Header:
     ratio_c: float
     base_scores: NDArray[np.float64]  # (targets * classes,)
     attributes: dict[str, Any]
+    integer_types: bytes = b""  # one for each column, if the categories are in the fields of version 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +123,7 @@ def lay_out(
 
 
 def decode(data: bytes) -> Checkpoint:
-    """Parse a version 4 checkpoint, in which every array has the length that its tree calls for."""
+    """Parse a checkpoint, in which every array has the length that its tree calls for."""
     cursor = Cursor(data)
     header = _decode_header(cursor)
     types = field_types(header.precision)
@@ -130,7 +133,9 @@ def decode(data: bytes) -> Checkpoint:
     for _ in range(len(header.class_id)):
         sizes.append(_TREE_START.unpack(cursor.take(_TREE_START.size))[0])
         counts += cursor.append_arrays(buffers, item_sizes)
-        cursor.no_extensions(2)
+        cursor.extensions()
+        if len(cursor.extensions(_IMPURITY).get("impurity", ())) not in (0, sizes[-1]):
+            raise corrupt("a tree's impurity does not have one entry for each node")
     cursor.finish()
     check_size(n_nodes=sum(sizes))
 
@@ -153,12 +158,14 @@ def encode(checkpoint: Checkpoint) -> bytes:
         for name, dtype in field_types(checkpoint.header.precision).items()
     ]
     parts: list[bytes | memoryview] = [_encode_header(checkpoint.header)]
+    # Impurities are left out. They describe the labels that trained each node, and nothing can correct them.
+    tree_end = bytes(4) + _encode_extensions(checkpoint.header, {"impurity": np.empty(0)})
     for tree, n_nodes in enumerate(np.diff(nodes).tolist()):
         parts.append(_TREE_START.pack(n_nodes, has_categories[tree]))
         for array, offsets in arrays:
             start, stop = offsets[tree], offsets[tree + 1]
             parts += LENGTH.pack(stop - start), array[start:stop]
-        parts.append(bytes(8))  # no extension fields
+        parts.append(tree_end)
     return b"".join(parts)
 
 
@@ -174,14 +181,16 @@ def _decode_header(cursor: Cursor) -> Header:
         attributes = json.loads(bytes(cursor.items(1)) or b"{}")
     except (ValueError, RecursionError):
         attributes = None
-    cursor.no_extensions(1)
     if not isinstance(attributes, dict):
         raise corrupt("its attributes are not a JSON object")
+    extensions, integer_types = cursor.extensions(categories.FIELDS if version[0] >= 5 else {}), b""
+    if listed := categories.read_categories(extensions, num_feature):
+        attributes[CATEGORIES_KEY], integer_types = listed, extensions["int_cat_type"].tobytes()
     if (len(num_class), len(shape), len(target_id), len(class_id)) != (num_target, 2, n_trees, n_trees):
         raise corrupt("the lengths in its header disagree")
     return Header(
         version, precision, num_feature, task_type, average, num_target, num_class, shape, target_id,
-        class_id, postprocessor, sigmoid_alpha, ratio_c, base_scores, attributes,
+        class_id, postprocessor, sigmoid_alpha, ratio_c, base_scores, attributes, integer_types,
     )  # fmt: skip
 
 
@@ -192,6 +201,8 @@ def _encode_header(h: Header) -> bytes:
     def text(value: str) -> bytes:
         return array(np.frombuffer(value.encode(), np.uint8), "u1")
 
+    attributes = dict(h.attributes)
+    listed = attributes.pop(CATEGORIES_KEY) if h.integer_types else None
     code = next(code for code, precision in PRECISIONS.items() if precision is h.precision)
     parts = [
         struct.pack("<3iBBQ", *h.version, code, code, len(h.class_id)),
@@ -200,7 +211,18 @@ def _encode_header(h: Header) -> bytes:
         text(h.postprocessor),
         struct.pack("<ff", h.sigmoid_alpha, h.ratio_c),
         array(h.base_scores, "<f8"),
-        text(json.dumps(h.attributes, separators=(",", ":"))),
-        bytes(4),  # no extension fields
+        text(json.dumps(attributes, separators=(",", ":"))),
+        _encode_extensions(h, categories.write_categories(listed, h.integer_types)),
     ]
+    return b"".join(parts)
+
+
+def _encode_extensions(header: Header, fields: Mapping[str, NDArray[Any]]) -> bytes:
+    """Version 5 always writes its optional fields, if only empty. Version 4 has none."""
+    if header.version[0] < 5:
+        return bytes(4)
+    parts = [struct.pack("<i", len(fields))]
+    for name, values in fields.items():
+        parts += LENGTH.pack(len(name)), name.encode(), struct.pack("<QQ", values.itemsize, len(values))
+        parts.append(values.tobytes())
     return b"".join(parts)

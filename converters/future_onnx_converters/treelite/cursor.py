@@ -1,9 +1,12 @@
 """Bounds-checked reading of the pieces that checkpoints of every version are made of."""
 
 import struct
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from future_onnx.errors import UnsupportedModel
 from future_onnx.trees.structure import corrupt
@@ -59,12 +62,20 @@ class Cursor:
             raise corrupt("its thresholds and leaves are not both float32 or both float64")
         return PRECISIONS[threshold_type]
 
-    def no_extensions(self, n_slots: int) -> None:
-        if self.take(4 * n_slots) != bytes(4 * n_slots):
-            raise UnsupportedModel(
-                "The checkpoint is corrupt, or has extension fields, whose contents are unknown and may "
-                "describe training rows. Loading and saving it with Treelite drops such fields."
-            )
+    def extensions(self, known: Mapping[str, str] = MappingProxyType({})) -> dict[str, NDArray[Any]]:
+        """Return the fields in a slot for optional ones. Each must be `known`, which gives its type."""
+        fields = {}
+        for _ in range(self.scalars("<I")[0]):
+            if (name := str(self.items(1), "latin-1")) not in known or name in fields:
+                raise UnsupportedModel(
+                    "The checkpoint is corrupt, or has extension fields whose contents are unknown and may "
+                    "describe training rows. Loading and saving it with Treelite 5.0 drops such fields."
+                )
+            dtype = np.dtype(known[name])
+            if self.scalars("<Q") != (dtype.itemsize,):
+                raise corrupt(f"its field {name} has the wrong type")
+            fields[name] = np.frombuffer(self.items(dtype.itemsize), dtype)
+        return fields
 
     def finish(self) -> None:
         if self.remaining:

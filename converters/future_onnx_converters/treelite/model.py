@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from future_onnx.errors import RuntimeMismatch
+from future_onnx.errors import RuntimeMismatch, UnsupportedModel
 from future_onnx.trees.ensemble import Ensemble, Floats, Link, Split
 from future_onnx.trees.restructure import with_base
 from future_onnx.trees.rounding import summing_error
@@ -23,7 +23,7 @@ from future_onnx_converters.treelite.checkpoint import (
     encode,
 )
 from future_onnx_converters.treelite.reader import read_ensemble
-from future_onnx_converters.treelite.versions import as_version_4
+from future_onnx_converters.treelite.versions import upgraded
 from future_onnx_converters.treelite.writer import apply_edit, is_edit
 
 # GTIL takes up to a microsecond for one row in one tree.
@@ -140,17 +140,22 @@ class TreeliteModel(Model):
         return encode(replace(checkpoint, header=header))
 
     def _decode(self) -> Checkpoint:
-        return decode(self._version_4)
+        return decode(self._upgraded)
 
     def _encode(self, e: Ensemble, attributes: dict[str, Any]) -> bytes:
         return self.as_checkpoint(e, attributes)
 
     def _load_runtime(self, treelite: Any) -> Any:
-        return treelite.Model.deserialize_bytes(self._version_4)
+        if (needed := self._reading.checkpoint.header.version[0]) > int(treelite.__version__.split(".")[0]):
+            raise UnsupportedModel(
+                f"The checkpoint is from Treelite {needed}, and {treelite.__version__} cannot run it. "
+                "Upgrade Treelite."
+            )
+        return treelite.Model.deserialize_bytes(self._upgraded)
 
     @cached_property
-    def _version_4(self) -> bytes:
-        return as_version_4(self._data)
+    def _upgraded(self) -> bytes:
+        return upgraded(self._data)
 
     @cached_property
     def _runtime(self) -> Any:
@@ -190,7 +195,7 @@ class TreeliteModel(Model):
             notices.append("Rows give categories as the training frame had them, and not as codes.")
         if set(self._attributes) - {HISTORY_KEY, CLASSES_KEY, NAMES_KEY, CATEGORIES_KEY}:
             fitted_data.append("free-form attributes in the header")
-        if self.format == "treelite" and self._version_4 is not self._data:
+        if self.format == "treelite" and self._upgraded is not self._data:
             notices.append(
                 "This is a Treelite 3.9 checkpoint. An edit is saved as version 4, which Treelite 3 cannot "
                 "load."
