@@ -75,8 +75,10 @@ def order_nodes(
         raise corrupt("a tree has no root")
     depth, by_level = np.full(len(is_leaf), -1, np.int32), np.empty(len(is_leaf), np.int32)
     # A reader's numbers may be of any size, and none must wrap around to a real node.
-    shape = (np.clip(part, -1, len(depth)).astype(np.int32) for part in (offsets, roots, left, right))
-    n_nodes, is_ordered = _breadth_first(*shape, read_only(is_leaf), depth, by_level)
+    offsets, roots, left, right = (
+        np.clip(part, -1, len(depth)).astype(np.int32) for part in (offsets, roots, left, right)
+    )
+    n_nodes, is_ordered = _breadth_first(offsets, roots, left, right, read_only(is_leaf), depth, by_level)
     if n_nodes < 0:
         raise corrupt(_FAULTS[n_nodes])
     if depth.max() > MAX_DEPTH:

@@ -47,11 +47,13 @@ def descend(e: Ensemble, nodes: Indices, rows: NDArray[np.floating], members: ND
     return leaves
 
 
-def partings(e: Ensemble, before: Indices, after: Indices) -> tuple[Indices, Indices, Indices]:
+def partings(
+    e: Ensemble, before: Indices, after: Indices
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Indices]:
     """Return the tree, the row and the last node in common, wherever two (trees, rows) leaves differ."""
-    found = np.empty((3, np.count_nonzero(before != after)), np.int32)
+    found = np.empty((3, np.count_nonzero(before != after)), np.intp)
     _find_partings(e.parent, before, after, found)
-    return found[0], found[1], found[2]
+    return found[0], found[1], found[2].astype(np.int32)
 
 
 def closed_sides(e: Ensemble) -> Indices:
@@ -105,7 +107,7 @@ def _descend(
 
 
 @kernel
-def _find_partings(parent: Indices, before: Indices, after: Indices, found: Indices) -> None:
+def _find_partings(parent: Indices, before: Indices, after: Indices, found: NDArray[np.intp]) -> None:
     n_found = 0
     for tree in range(len(before)):
         for row in range(before.shape[1]):

@@ -40,7 +40,7 @@ def calibrate(
         estimate = estimate_influence(e, family, given, options, random)
     on_progress(0.5)
     if isinstance(estimate, BoosterEstimate):
-        outcome = regrow_booster(estimate, random) if may_regrow else None
+        outcome = regrow_booster(estimate) if may_regrow else None
         technique: Technique = "leaves" if options.edit == "all" else "thresholds"
         outcome = outcome or estimate.outcome(_edit_booster(estimate, options, random), technique)
         return replace(outcome, ensemble=replace(outcome.ensemble, link=e.link))

@@ -168,7 +168,8 @@ def _least_size(original: Ensemble, old: Floats, e: Ensemble, wanted: Floats) ->
     if np.count_nonzero(old[leaves] == 1) > len(leaves) / 20:  # as in most forests, whose leaves are many
         return np.ones(e.n_nodes)
     # Trees repeat one another, and a leaf that recurs is no pile.
-    _, distinct = np.unique(old[leaves] + 1j * original.threshold[original.parent[leaves]], return_index=True)
+    cuts = np.nan_to_num(original.threshold[original.parent[leaves]])
+    _, distinct = np.unique(old[leaves] + 1j * cuts, return_index=True)
     sizes, piles = np.unique(old[leaves[distinct]], return_counts=True)
     below = np.maximum.accumulate(np.r_[0, piles[:-1]])
     jumps = (piles - below) / np.sqrt(piles + below)  # in standard errors

@@ -54,7 +54,6 @@ def test_where_the_bins_agree_the_result_is_the_retrained_model(trainer, task, f
         ("lightgbm", {"objective": "l1"}),
         ("lightgbm", {"objective": "quantile", "alpha": 0.8}),
         ("lightgbm", {"objective": "tweedie"}),
-        ("xgboost", {"colsample_bynode": 0.5}),
     ],
     ids=str,
 )
@@ -82,9 +81,14 @@ def test_nothing_of_the_forget_rows_is_left_in_the_trees(format):
 )
 def test_a_regrown_booster_can_be_regrown_again(trainer, format):
     rows, labels = make_rows("binary", N_ROWS)
-    model = train(trainer, rows, labels, format, **{"max_iter" if trainer == "hist" else "n_estimators": 20})[
-        1
-    ]
+    model = train(
+        trainer,
+        rows,
+        labels,
+        format,
+        max_depth=3,
+        **{"max_iter" if trainer == "hist" else "n_estimators": 20},
+    )[1]
     for start, stop in (0, 100), (100, 200), (200, 300):
         result = future_onnx.forget(
             model, (rows[start:stop], labels[start:stop]), (rows[stop:], labels[stop:])
@@ -123,6 +127,8 @@ def test_features_that_never_met_stay_apart():
         (N_FORGET, 0.95, {"objective": "reg:absoluteerror"}),
         (N_FORGET, 1, {"subsample": 0.8}),
         (N_FORGET, 1, {"reg_alpha": 3}),
+        (N_FORGET, 1, {"colsample_bytree": 0.5}),
+        (N_FORGET, 1, {"colsample_bynode": 0.5}),
         (N_FORGET, 1, {"monotone_constraints": (0, 1, 0, 0, 0)}),
     ],
     ids=str,
@@ -131,6 +137,51 @@ def test_the_trees_are_kept_for_a_small_request_or_a_recipe_that_is_not_proved(n
     rows, labels = make_rows("regression", N_ROWS)
     model = fit("xgboost", rows, labels, **settings)
     assert forget_first(model, rows, labels, n_forget, share).technique == "leaves"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"use_missing": False}, {"interaction_constraints": [[0, 1, 2], [1, 3, 4], [0, 3]]}], ids=str
+)
+def test_rules_that_new_trees_could_break_keep_the_old_ones(settings):
+    rows, labels = make_rows("regression", N_ROWS, missing=True)
+    assert (
+        forget_first(fit("lightgbm", rows, labels, **settings), rows, labels, N_FORGET).technique == "leaves"
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_file_does_not_grow(seed):
+    rows, labels = make_rows("binary", 500, seed)
+    model = fit("lightgbm", rows, labels, num_leaves=31)
+    assert forget_first(model, rows, labels, 25).ensemble.n_nodes <= 1.05 * model.ensembles[0].n_nodes
+
+
+@pytest.mark.parametrize("format", ["onnx", "lightgbm"])
+def test_a_number_past_those_in_training_is_not_taken_for_a_gap(format):
+    rows, labels = make_rows("regression", N_ROWS)
+    rows[::7, 3], labels[::7] = np.nan, labels[::7] + 5
+    result = future_onnx.forget(
+        fit("lightgbm", rows, labels, format), *((rows[at], labels[at]) for at in np.s_[:N_FORGET, N_FORGET:])
+    )
+    largest, far = rows.copy(), rows.copy()
+    largest[:, 3], far[:, 3] = np.nanmax(rows[:, 3]), 1000
+    assert result.technique == "regrow"
+    assert np.array_equal(*(result.model.predict(list(x.T)).scores for x in (largest, far)))
+
+
+def test_gaps_that_only_the_forget_rows_had_become_zeros_again_as_in_lightgbm():
+    rows, labels = make_rows("regression", N_ROWS)
+    rows[:N_FORGET, 1] = np.nan
+    outcome = forget_first(fit("lightgbm", rows, labels), rows, labels, N_FORGET)
+    assert outcome.technique == "regrow"
+    assert np.array_equal(*(predict(outcome.ensemble, x[:N_FORGET]) for x in (rows, np.nan_to_num(rows))))
+
+
+def test_wild_labels_that_reproduce_the_leaves_are_not_taken_for_strangers():
+    rows, labels = make_rows("regression", N_ROWS)
+    labels[:30] *= 20
+    model = fit("lightgbm", rows, labels, num_leaves=31)
+    assert np.abs(predict(forget_first(model, rows, labels, 30).ensemble, rows[:30])).mean() < 12
 
 
 def test_a_booster_too_large_to_regrow_keeps_its_trees(monkeypatch):

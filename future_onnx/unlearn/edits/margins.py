@@ -4,7 +4,7 @@ import numpy as np
 
 from future_onnx.kernels import in_parallel, kernel
 from future_onnx.trees.ensemble import Ensemble, Flags, Floats, Indices
-from future_onnx.unlearn.edits.values import is_among, own_values
+from future_onnx.unlearn.edits.values import NO_BOUND, is_among, own_values
 
 
 class SplitMargins:
@@ -45,7 +45,7 @@ def _midway_from_forgotten(e: Ensemble, reach: Floats, forgotten: Floats, retain
     for feature, nodes in e.thresholds_by_feature.items():
         own, kept = own_values(forgotten[:, feature], retained[:, feature])
         for nearest in (reach[e.left[nodes]], -reach[e.right[nodes]]) if len(own) else ():
-            at = np.isin(nearest, own) & np.isfinite(e.threshold[nodes])
+            at = np.isin(nearest, own) & (np.abs(e.threshold[nodes]) < NO_BOUND)
             mirrored = 2 * e.threshold[nodes[at]] - nearest[at]
             marked[nodes[at]] |= is_among(mirrored, np.union1d(own, kept), 2 * np.abs(e.threshold[nodes[at]]))
     return marked

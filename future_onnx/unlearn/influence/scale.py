@@ -58,11 +58,18 @@ class Measured:
 
 
 def measure_scale(
-    counts: NodeCounts, forget: Split, retained: Split | None, baseline: Split | float, doubt: float
+    counts: NodeCounts,
+    forget: Split,
+    retained: Split | None,
+    baseline: Split | float,
+    doubt: float,
+    *,
+    is_proved: bool = False,
 ) -> float:
     """Return a factor on the guessed influence, whose logarithm has this doubt.
 
-    `baseline` is the holdout, or else the share of the measure that is thought to be signal.
+    `baseline` is the holdout, or else the share of the measure that is thought to be signal. Unless it
+    `is_proved` that the rows trained the model, the measure also checks that.
     """
     link, factor = counts.ensemble.link, 1.0
 
@@ -98,7 +105,7 @@ def measure_scale(
         measured = np.clip(pooled - signal, 1 / 4, 4)
         variance = scatter / max(measured, 1) + bias**2  # of its logarithm, midway to the guess
         factor = float(measured ** (doubt**2 / (doubt**2 + variance)))
-    if not counts.options.allow_misfit:
+    if not (is_proved or counts.options.allow_misfit):
         _check_trained(counts, forget, retained, own, others, signal)
     return factor
 

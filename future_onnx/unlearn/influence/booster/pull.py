@@ -37,12 +37,13 @@ def measured_influence(
 
     # The weak splits of the first third of the rounds may well be signal.
     forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])
-    factor = 1.0
+    # Rows that never trained the model would leave about their share of the leaves unexplained.
+    factor, is_proved = 1.0, training.newton.misfit < len(counts.forget) / counts.n_known / 100
     if not is_symmetric(e):  # There, weak splits ride on their level's signal.
-        factor = measure_scale(counts, forget, retained, training.late_signal, doubt)
+        factor = measure_scale(counts, forget, retained, training.late_signal, doubt, is_proved=is_proved)
     if counts.unseen:
         forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
         assert unseen is not None
         rows = forget.times(factor), retained and retained.times(factor)
-        factor *= measure_scale(counts, *rows, unseen, constants.HOLDOUT_PRIOR_DOUBT)
+        factor *= measure_scale(counts, *rows, unseen, constants.HOLDOUT_PRIOR_DOUBT, is_proved=is_proved)
     return factor * forget.influence

@@ -25,7 +25,8 @@ def new_bins(e: Ensemble, retained: Floats) -> Bins:
     n_bins, cuts = _count_bins(e, retained), []
     for feature in e.thresholds_by_feature:
         below, above = _gaps(retained[:, feature], n_bins)
-        cuts.append(np.nextafter(above, -np.inf) if e.split.max() == Split.BELOW else below / 2 + above / 2)
+        middles = np.append(below[:-1] / 2 + above[:-1] / 2, np.inf)
+        cuts.append(np.nextafter(above, -np.inf) if e.split.max() == Split.BELOW else middles)
     return _bin(e, retained, cuts)
 
 

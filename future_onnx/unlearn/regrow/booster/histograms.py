@@ -57,31 +57,25 @@ class Grower:
         allowed = np.ones((n_nodes, len(bins.features)), bool)
         self._scratch = Scratch(rows, spare, histograms, np.zeros(n_nodes, np.int32), allowed)
 
-    def grow(
-        self, gradient: Floats, curvature: Floats, share_tried: float, random: np.random.Generator
-    ) -> tuple[Tree, Indices]:
-        """Return a tree whose splits each try this share of the columns, and the (rows,) leaves."""
+    def grow(self, gradient: Floats, curvature: Floats) -> tuple[Tree, Indices]:
+        """Return the tree, and the (rows,) leaves."""
         s = self._scratch
         tree = Tree._make(
             np.zeros(len(s.slot), float if name == "gain" else np.int32) for name in Tree._fields
         )
         leaves = np.empty(len(s.rows), np.int32)
-        n_columns = s.allowed.shape[1]
-        tried = np.tile(np.arange(n_columns) < max(1, round(share_tried * n_columns)), (len(s.slot), 1))
-        if not tried.all():
-            random.permuted(tried, axis=1, out=tried)
         pull = np.column_stack([gradient, curvature])
-        n_nodes = _grow(self._bins, self._rules, pull, tried, s, tree, leaves)
+        n_nodes = _grow(self._bins, self._rules, pull, s, tree, leaves)
         return Tree._make(array[:n_nodes] for array in tree), leaves
 
 
 @kernel
-def _grow(bins: Bins, rules: Rules, pull: Floats, tried: Flags, s: Scratch, t: Tree, leaves: Indices) -> int:
+def _grow(bins: Bins, rules: Rules, pull: Floats, s: Scratch, t: Tree, leaves: Indices) -> int:
     for row in range(len(s.rows)):
         s.rows[row] = row
     t.size[0], n_nodes = len(s.rows), 1
     _fill(bins, pull, s.rows, s.histograms[0])
-    _search(bins, rules, tried, s, t, 0)
+    _search(bins, rules, s, t, 0)
     while n_nodes < len(t.left):
         node, gain = -1, rules.min_gain
         for other in range(n_nodes):
@@ -107,7 +101,7 @@ def _grow(bins: Bins, rules: Rules, pull: Floats, tried: Flags, s: Scratch, t: T
         for child in range(left, n_nodes):
             for column in range(len(bins.features)):
                 s.allowed[child, column] = s.allowed[node, column] & rules.may_meet[t.column[node], column]
-            _search(bins, rules, tried, s, t, child)
+            _search(bins, rules, s, t, child)
     for node in range(n_nodes):
         for i in range(t.start[node], t.start[node] + t.size[node] * (not t.left[node])):
             leaves[s.rows[i]] = node
@@ -128,7 +122,7 @@ def _fill(bins: Bins, pull: Floats, rows: NDArray[np.uint32], histogram: Floats)
 
 
 @kernel
-def _search(bins: Bins, rules: Rules, tried: Flags, s: Scratch, t: Tree, node: int) -> None:
+def _search(bins: Bins, rules: Rules, s: Scratch, t: Tree, node: int) -> None:
     """Give the node its best split, trying NaN on each side if it has any."""
     histogram, n_rows, gradient, curvature = s.histograms[s.slot[node]], t.size[node], 0.0, 0.0
     for at in range(bins.offsets[1]):
@@ -141,7 +135,7 @@ def _search(bins: Bins, rules: Rules, tried: Flags, s: Scratch, t: Tree, node: i
     for column in range(len(bins.features) * (n_rows >= 2 * rules.min_rows)):
         first, gaps = np.uint32(bins.offsets[column]), np.uint32(bins.offsets[column + 1] - 1)
         has_gaps = histogram[gaps, 2] > 0
-        for side in range((1 + has_gaps) * (s.allowed[node, column] & tried[node, column])):
+        for side in range((1 + has_gaps) * s.allowed[node, column]):
             g, h, n = side * histogram[gaps, 0], side * histogram[gaps, 1], side * histogram[gaps, 2]
             for cut in range(first, gaps):
                 if not histogram[cut, 2]:

@@ -25,23 +25,24 @@ from future_onnx.unlearn.rows.group import Group
 _LEAST_SHARE, _FEWEST_ROWS = 0.005, 20
 # Work is the cells that fill or scan a histogram. This much takes about as long as the surrogate's steps.
 _MOST_WORK, _MOST_HISTOGRAM_CELLS = 1.5e9, 1e7
+_MOST_GROWTH = 1.04  # Past that, the stored trees had some limit that we did not read.
 
 
-def regrow_booster(estimate: BoosterEstimate, random: np.random.Generator) -> Outcome | None:
+def regrow_booster(estimate: BoosterEstimate) -> Outcome | None:
     """Return the booster as the retained rows alone grow it, unless that is unsure, slow or unwarranted."""
     training, counts, e = estimate.training, estimate.counts, estimate.counts.ensemble
     if not _is_within_reach(training):
         return None
     retained, rows = counts.anchors, counts.anchors + counts.forget
     bins = new_bins(e, retained.rows)
-    if not _is_quick(e, bins) or not (recipe := read_recipe(training, rows, random)):
+    if not _is_quick(e, bins) or _takes_gaps_for_zero(e, rows) or not (recipe := read_recipe(training, rows)):
         return None
     start = _new_start(training.booster.start, recipe.loss, rows, retained)
-    trees, steps = _boost(training, recipe, bins, start, random)
-    regrown = replace(graft(e, e.roots, _as_ensemble(training, bins, trees, steps)), base=start)
+    trees, steps = _boost(training, recipe, bins, start)
+    regrown = replace(graft(e, e.roots, _as_ensemble(training, rows, bins, trees, steps)), base=start)
     regrown = regrown if e.base.any() else with_base(regrown, e.base)
     harm, allowed = measure_harm(estimate, e, regrown)
-    if harm > allowed:
+    if harm > allowed or regrown.n_nodes > _MOST_GROWTH * e.n_nodes:
         return None
     outcome = estimate.outcome(regrown, "regrow")
     assert outcome.recipe is not None
@@ -75,6 +76,17 @@ def _is_quick(e: Ensemble, bins: Bins) -> bool:
     return bool(work <= _MOST_WORK and np.diff(e.offsets).max() * len(bins.cuts) <= _MOST_HISTOGRAM_CELLS)
 
 
+def _takes_gaps_for_zero(e: Ensemble, rows: Group) -> bool:
+    """Whether no split chose a side for its feature's NaN, as with LightGBM's use_missing=False."""
+    had_gaps = _had_gaps(e, rows)
+    return bool(had_gaps.any() and np.array_equal(e.missing_left[had_gaps], e.cut[had_gaps] >= 0))
+
+
+def _had_gaps(e: Ensemble, rows: Group) -> Flags:
+    """Return the (nodes,) splits on features in which some row has NaN."""
+    return np.asarray(e.has_threshold & np.isnan(rows.rows.min(axis=0))[e.feature])
+
+
 def _new_start(old: Floats, loss: Loss, rows: Group, retained: Group) -> Floats:
     """Return the best constant for the retained rows, unless the trainer started from one of its own."""
 
@@ -88,13 +100,11 @@ def _new_start(old: Floats, loss: Loss, rows: Group, retained: Group) -> Floats:
     return loss.link.invert(best(retained)) if was_fitted else old
 
 
-def _boost(
-    training: Training, recipe: Growth, bins: Bins, start: Floats, random: np.random.Generator
-) -> tuple[list[Tree], list[Floats]]:
+def _boost(training: Training, recipe: Growth, bins: Bins, start: Floats) -> tuple[list[Tree], list[Floats]]:
     """Return each tree, and its (nodes,) steps."""
     e, rows, loss = training.booster.ensemble, training.counts.anchors, recipe.loss
     scores, trees, steps = np.tile(start, (len(rows), 1)), dict[int, Tree](), dict[int, Floats]()
-    seed, growers = int(random.integers(1 << 32)), dict[int, Grower]()
+    growers = dict[int, Grower]()
 
     def work(
         first: int, stop: int, numbers: range, gradient: Floats, curvature: Floats, seen: Floats
@@ -102,8 +112,8 @@ def _boost(
         if first not in growers:
             growers[first] = Grower(bins, recipe.rules, len(rows))
         for number in numbers[first:stop]:
-            k, own = e.first_output[number], np.random.default_rng([seed, number])
-            tree, leaves = growers[first].grow(gradient[:, k], seen[:, k], recipe.share_tried, own)
+            k = e.first_output[number]
+            tree, leaves = growers[first].grow(gradient[:, k], seen[:, k])
             if loss.searches_line:
                 step = quantiles(leaves, rows.labels[:, k] - scores[:, k], loss.parameter, len(tree.left))
             else:
@@ -118,7 +128,9 @@ def _boost(
     return [trees[n] for n in range(e.n_trees)], [steps[n] for n in range(e.n_trees)]
 
 
-def _as_ensemble(training: Training, bins: Bins, trees: list[Tree], steps: list[Floats]) -> Ensemble:
+def _as_ensemble(
+    training: Training, rows: Group, bins: Bins, trees: list[Tree], steps: list[Floats]
+) -> Ensemble:
     e, nodes = training.booster.ensemble, Tree(*map(np.concatenate, zip(*trees, strict=True)))
     sizes = np.array([len(tree.left) for tree in trees])
     offsets, is_split = offsets_of(sizes), nodes.left > 0
@@ -135,8 +147,8 @@ def _as_ensemble(training: Training, bins: Bins, trees: list[Tree], steps: list[
         category_offsets=np.zeros(len(left) + 1, np.int32),
         value=np.concatenate(steps)[:, None],
     )
-    habits, counts = _habits(e, training.counts.anchor_count), training.counts
-    has_no_gaps = e.has_threshold & ~np.isnan(counts.anchors.rows.min(axis=0))[e.feature]
+    habits = _habits(e, training.counts.anchor_count + training.counts.forget_count)
+    has_no_gaps = e.has_threshold & ~_had_gaps(e, rows)
     agreement = (habits == e.missing_left) @ (has_no_gaps + 1e-6 * e.has_threshold)
     by_habit = _habits(new, nodes.size)[agreement.argmax()]
     return replace(

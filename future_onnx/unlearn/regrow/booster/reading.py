@@ -22,8 +22,8 @@ from future_onnx.unlearn.rows.group import Group
 
 _N_TRIALS = 12  # stored trees that are grown again on the residuals that they saw
 _SMALLEST = 0.01  # the share of the leaves that show a limit on size
-_SHARES_TRIED = 1.0, 0.8, 0.6, 0.45, 0.3, 0.2  # of the features
-_SAME, _AS_GOOD, _MUCH_WORSE = 0.02, 0.05, 0.15  # logarithms of our trees' gain over the stored ones'
+# The logarithm of our trees' gain over the stored ones'. LightGBM's counts rest on bins that no file keeps.
+_SAME, _NEAR = 0.02, 0.05
 _TINY, _NEARLY = 1e-9, 0.999  # The latter keeps rounding from ruling out the case that showed a limit.
 _LEVEL_STEP, _N_LEVEL_STEPS = 0.01, 2  # either side of the quantile that the finished model shows
 _MOST_STRAYS = 0.01  # of the leaves, whose step is not at their rows' quantile
@@ -37,7 +37,6 @@ class Growth:
     rate: float
     rules: Rules
     is_flat: bool  # splits are searched on the gradients alone, as if every row had the same curvature
-    share_tried: float = 1.0
 
     def ruled(self, **changes: Any) -> "Growth":
         return replace(self, rules=self.rules._replace(**changes))
@@ -61,7 +60,7 @@ class _Stored:
         return int(self.tree.first_output[0])
 
 
-def read_recipe(training: Training, rows: Group, random: np.random.Generator) -> Growth | None:
+def read_recipe(training: Training, rows: Group) -> Growth | None:
     """Return the recipe under which all the `rows` grow trees like the stored ones, if there is one."""
     booster, loss, newton = training.booster, training.loss, training.newton
     # The first round is left out, since the starting score is only approximate.
@@ -78,7 +77,7 @@ def read_recipe(training: Training, rows: Group, random: np.random.Generator) ->
     bins = stored_bins(booster.ensemble, rows.rows, trees)
 
     def misfit(recipe: Growth) -> float:
-        return float(np.abs(_try(recipe, stored, rows, bins, random)).mean())
+        return float(np.abs(_try(recipe, stored, rows, bins)).mean())
 
     least, recipe = np.inf, None
     for other in _criteria(training, *found, bins):
@@ -97,14 +96,12 @@ def read_recipe(training: Training, rows: Group, random: np.random.Generator) ->
     for name, limit in usual.items():
         if misfit(other := recipe.ruled(**{name: limit})) < least + _SAME / 10:
             recipe = other
-    if least <= _SAME:
-        return recipe
-    # What is left may be features that were not tried, and then our trees gain more in all.
-    for share in _SHARES_TRIED:
-        recipe = replace(recipe, share_tried=share)
-        if (excess := _try(recipe, stored, rows, bins, random).mean()) < _AS_GOOD:
-            return recipe if excess > -_MUCH_WORSE else None
-    return None
+    # Trees that tried only some features gain less than ours. Pairs cannot describe groups that overlap.
+    excess, meet = _try(recipe, stored, rows, bins), recipe.rules.may_meet
+    is_same = max(abs(excess.mean()), np.median(abs(excess))) <= (
+        _NEAR if recipe.rules.counts_by_curvature else _SAME
+    )
+    return recipe if is_same and np.array_equal(meet @ meet, meet) else None
 
 
 def _replay(booster: Booster, trees: Integers, rows: Group) -> list[_Stored]:
@@ -187,9 +184,7 @@ def _features_that_meet(e: Ensemble, bins: Bins) -> Flags:
     return meet | meet.T
 
 
-def _try(
-    recipe: Growth, stored: list[_Stored], rows: Group, bins: Bins, random: np.random.Generator
-) -> Floats:
+def _try(recipe: Growth, stored: list[_Stored], rows: Group, bins: Bins) -> Floats:
     """Return the (trees,) logarithms of our trees' gain over the stored ones', on the same residuals."""
     grower, excess = Grower(bins, recipe.rules, len(rows)), []
     for s in stored:
@@ -198,7 +193,7 @@ def _try(
         )
         ours, theirs = (
             gains(leaf_sums(leaves, gradient), leaf_sums(leaves, curvature), recipe.rules.damping).sum()
-            for leaves in (grower.grow(gradient, curvature, recipe.share_tried, random)[1], s.leaves)
+            for leaves in (grower.grow(gradient, curvature)[1], s.leaves)
         )
         excess.append(np.log((ours + 1e-300) / (theirs + 1e-300)))
     return np.array(excess)
