@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from future_onnx.trees.ensemble import Ensemble, Flags, Split
-from future_onnx.trees.routing import route
+from future_onnx.trees.routing import route, sum_rows
 from future_onnx.trees.sweeps import sum_down, sum_up
 from future_onnx.unlearn.edits.extremes import hide_extremes
 from future_onnx.unlearn.edits.literals import drop_own_categories, move_bin_edges
@@ -74,9 +74,13 @@ def drop_emptied(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     for batch in np.array_split(rows, -(-len(rows) // len(counts.anchors))):
         # Each batch clears most of the trees that are left.
         if len(trees := np.unique(edited.tree[is_empty]).astype(np.intp)):
-            reached = np.zeros(edited.n_nodes)
-            reached[route(edited.only(trees), batch)] = 1
-            is_empty &= sum_up(edited, reached) == 0
+            part = edited.only(trees)
+            is_empty &= (
+                sum_up(edited, sum_rows(part, route(part, batch), np.ones((len(batch), part.n_outputs))))[
+                    :, 0
+                ]
+                == 0
+            )
     return drop(edited, np.flatnonzero(is_empty & ~is_empty[edited.parent]))
 
 
