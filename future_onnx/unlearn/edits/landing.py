@@ -15,7 +15,8 @@ def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Gene
     Repeats would show among thresholds that occur once, so that share of them lands between two instead.
     """
     is_whole = (np.nan_to_num(rows, posinf=0, neginf=0) % 1 == 0).all(axis=0)[before.feature]
-    (low, high), cut = _room(before, is_whole), before.cut.copy()
+    is_live = before.has_threshold & (before.depth >= 0)
+    (low, high), cut = _room(before, is_whole, is_live), before.cut.copy()
     moves = after.cut != cut
     # A move between two leaves is the cheapest, but a row's memory lies all along its path. Were they all
     # taken, the row would stand out by always lying next to a leaf that suits it better.
@@ -39,17 +40,16 @@ def land(before: Ensemble, after: Ensemble, rows: Floats, random: np.random.Gene
         at = np.clip(np.where(wanted > cut[nodes], *beyond), first, last)
         step = random.random(len(at)) * np.nan_to_num(cuts[at + is_new] - cuts[at], posinf=0)
         cut[nodes] = cuts[at] + np.where(is_whole[nodes] & (not are_random), np.floor(2 * step) / 2, step)
-    moved = np.flatnonzero(before.has_threshold & (cut != before.cut) & ~np.isnan(cut))
+    moved = np.flatnonzero(is_moved := is_live & (cut != before.cut) & ~np.isnan(cut))
     # Two splits on one path may have moved into the same room.
-    low, high = _room(before.with_cuts(moved, cut[moved]), is_whole)
+    low, high = _room(before.with_cuts(moved, cut[moved]), is_whole, is_moved)
     moved = moved[(low[moved] < cut[moved]) & (cut[moved] < high[moved])]
     return before.with_cuts(moved, cut[moved])
 
 
-def _room(e: Ensemble, is_whole: Flags) -> tuple[Floats, Floats]:
-    """Return (nodes,) bounds, strictly within which a cut leaves some value on each side of every split."""
+def _room(e: Ensemble, is_whole: Flags, is_live: Flags) -> tuple[Floats, Floats]:
+    """Return (nodes,) bounds, strictly within which a cut leaves a value on each side of each live split."""
     low, high = np.full(e.n_nodes, -np.inf), np.full(e.n_nodes, np.inf)
-    is_live = e.has_threshold & (e.depth >= 0)
     in_parallel(_meet, e.n_trees, e.offsets, e.parent, e.left, e.feature, e.cut, is_live, low, high)
     return np.where(is_whole, np.floor(low) + 1, low), np.where(is_whole, np.ceil(high) - 1, high)
 
