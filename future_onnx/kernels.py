@@ -5,7 +5,7 @@ Numba's parallel mode, and leaves no idle workers spinning against torch or onnx
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 200_000
@@ -84,6 +85,14 @@ def in_parallel(
     function(*first, *arguments)
     for future in running:
         future.result()
+
+
+def each_in_parallel(function: Callable[[Item], Result], items: Sequence[Item], work: int) -> list[Result]:
+    """Map items of uneven size, in order. Each thread takes the next as soon as it is free."""
+    if n_threads() == 1 or work < _WORTH_A_THREAD:
+        return list(map(function, items))
+    with ThreadPoolExecutor(n_threads()) as pool:
+        return list(pool.map(function, items))
 
 
 def in_background(work: Callable[[], Result]) -> Callable[[], Result]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from future_onnx.kernels import each_in_parallel
 from future_onnx.trees.structure import corrupt
 from future_onnx_converters.onnx import wire
 from future_onnx_converters.onnx.schema import ELEMENT_TYPES, AttributeProto, Message
@@ -21,6 +22,7 @@ _TENSOR_FIELDS = {
     12: "uint64_data", 13: "uint64_data",
 }  # fmt: skip
 _MODES = "nodes_modes"
+_BYTES_A_STEP = 16  # about what a node takes
 _TYPE_SIZE = len(AttributeProto(type=AttributeProto.INTS).SerializeToString())
 
 
@@ -63,7 +65,8 @@ class Attributes(dict[str, Attribute]):
     """A node's attributes in file order, with getters that refuse a value of the wrong type."""
 
     def __init__(self, encoded: Iterable[bytes]) -> None:
-        for attribute in map(_decode, encoded):
+        listed = list(encoded)
+        for attribute in each_in_parallel(_decode, listed, work=sum(map(len, listed)) // _BYTES_A_STEP):
             if not isinstance(attribute.name, str):  # Protobuf gives bytes for what is not UTF-8.
                 raise corrupt("an attribute's name is not text")
             if attribute.name in self:

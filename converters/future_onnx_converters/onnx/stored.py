@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from future_onnx.errors import UnsupportedModel
+from future_onnx.kernels import each_in_parallel
 from future_onnx.trees.ensemble import Flags, Floats, Indices
 from future_onnx.trees.structure import corrupt
 from future_onnx_converters.onnx.attributes import Attributes, new_list
@@ -90,13 +91,15 @@ class StoredTrees(Nodes, ABC):
 
     def _encode(self, values: dict[str, Array]) -> Rewrites:
         """Encode `values`. An optional list that the operator lacks is added only if it says something."""
-        stored, rewrites = self.operator.attributes, {}
-        for name, value in values.items():
+        stored = self.operator.attributes
+
+        def encode(name: str) -> bytes | None:
             if name in stored and stored[name].value.size:
-                rewrites[name] = stored[name].encode(value)
-            elif value.any() and "hitrates" not in name:
-                rewrites[name] = new_list(name, value)
-        return rewrites
+                return stored[name].encode(values[name])
+            return new_list(name, values[name]) if values[name].any() and "hitrates" not in name else None
+
+        encoded = each_in_parallel(encode, list(values), work=len(self.mode))
+        return {name: data for name, data in zip(values, encoded, strict=True) if data}
 
 
 def check_lengths(attributes: Attributes, length: int, required: list[str], optional: list[str]) -> None:

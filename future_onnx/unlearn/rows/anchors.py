@@ -3,9 +3,11 @@
 import numpy as np
 
 from future_onnx.trees.ensemble import Ensemble, Floats, Split
+from future_onnx.unlearn.edits.values import NO_BOUND
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
 _MAX_CELLS = 1 << 23
+_MOST_NODES = 200_000
 
 
 def make_anchors(
@@ -38,10 +40,9 @@ def cross_rows(rows: Floats, most: int, rate: float, random: np.random.Generator
 
 def _beside_splits(e: Ensemble, rows: Floats, random: np.random.Generator) -> Floats:
     """Replace each cell by a value just on one side of a random split. Splits crowd where the data does."""
-    has_categories = np.diff(e.category_offsets) > 0
-    splits = np.flatnonzero(e.has_threshold & (np.abs(e.threshold) < 1e30) | has_categories)
-    if len(splits) > 100_000:
-        splits = random.choice(splits, 100_000)
+    nodes = np.arange(e.n_nodes) if e.n_nodes <= _MOST_NODES else random.integers(e.n_nodes, size=_MOST_NODES)
+    has_categories = e.category_offsets[nodes + 1] > e.category_offsets[nodes]
+    splits = nodes[e.has_threshold[nodes] & (np.abs(e.threshold[nodes]) < NO_BOUND) | has_categories]
     splits = splits[np.argsort(e.feature[splits], kind="stable")]
     features, starts, counts = np.unique(e.feature[splits], return_index=True, return_counts=True)
     nodes = splits[starts + random.integers(counts, size=(len(rows), len(features)))]

@@ -7,6 +7,7 @@ import numpy as np
 
 from future_onnx.trees.ensemble import Ensemble, Floats, Link
 from future_onnx.trees.routing import route, sum_rows
+from future_onnx.trees.structure import keep_trees
 from future_onnx.trees.sweeps import count, sum_up
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.margins import SplitMargins
@@ -94,6 +95,22 @@ class NodeCounts:
     @cached_property
     def n_alike(self) -> Floats:
         return count_alike(self.ensemble, self.forget)
+
+    def glance(self, most_nodes: int) -> "NodeCounts":
+        """Return the counts in as many of a forest's first trees as have so many nodes, with their votes."""
+        e = self.ensemble
+        if (n_trees := max(1, e.n_trees * most_nodes // e.n_nodes)) >= e.n_trees or e.n_voters < e.n_trees:
+            return self
+        first, nodes = keep_trees(e, np.arange(n_trees)), slice(e.offsets[n_trees])
+        return replace(
+            self,
+            ensemble=replace(first, value=first.value * e.n_trees / n_trees),
+            forget=replace(self.forget, leaves=self.forget.leaves[:n_trees]),
+            anchors=replace(self.anchors, leaves=self.anchors.leaves[:n_trees]),
+            forget_count=self.forget_count[nodes],
+            anchor_count=self.anchor_count[nodes],
+            retained_count=self.retained_count[nodes],
+        )
 
     def crowding(self, remaining: Floats) -> Floats:
         """Return (nodes, 1) how much like rows swell the noise, among so many (nodes,) other rows."""

@@ -16,6 +16,7 @@ from future_onnx.unlearn.rows.group import per_class
 
 _COUNTED_TREES, _FEWEST_PASSING = 20, 20  # the latter are given rows in each tree's mixed leaves
 _MOSTLY = 0.9  # of the leaves are fractions of whole draws, unless they are very large or rows have weights
+_MEDIAN_NODES = 300_000  # More would hardly move a median.
 
 
 def reproduces_leaves(counts: NodeCounts) -> bool:
@@ -75,7 +76,8 @@ def guess_trained(counts: NodeCounts, is_grown_out: bool, sampling: float) -> fl
     elif is_grown_out and e.height > 1.5 * np.log2(least) + 2:
         return float(least)  # Each distinct row that was drawn has its own leaf.
     guess = 4 * least  # A split's strength grows with the rows, and a forest's median one is mostly chance.
-    z2 = score_splits(counts, sampling * counts.remaining(guess))[1][::7]
+    some = counts.glance(_MEDIAN_NODES)
+    z2 = score_splits(some, sampling * some.remaining(guess))[1][::7]
     return float(
         max(least, guess * constants.FOREST_MEDIAN_Z2 / np.median(z2[z2 > 0])) if z2.any() else least
     )
