@@ -44,6 +44,9 @@ def run(workspace: Workspace) -> None:
         _compare(case, "reading the lists", partial(_read_plainly, data), partial(_read_by_wire, data))
         writers = partial(_write_plainly, data, plain), partial(_write_by_wire, data, trees)
         _compare(case, "writing the lists", *writers)
+        _compare(
+            case, "the command's allocator", _forgetting(case, "c.reuse_memory = bool"), _forgetting(case, "")
+        )
         if quickscorer.suits(e, len(rows)):
             leaves = np.empty((e.n_trees, len(rows)), np.int32)
             routers = (partial(route, e, rows, leaves) for route in (routing.walk, quickscorer.route))
@@ -73,6 +76,23 @@ def _importing(module: str) -> Work:
     """Both start from what the reader needs anyway."""
     script = f"import numpy, future_onnx_converters.onnx.model, {module}"
     return partial(subprocess.run, [sys.executable, "-c", script], check=True)
+
+
+def _forgetting(case: Case, change: str) -> Work:
+    script = f"import future_onnx.cli as c\n{change}\nc.main()"
+    rows = "--forget", case.table_file("forget"), "--retain", case.table_file("retain")
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "forget",
+        case.model_file(),
+        *rows,
+        "--dry-run",
+        "--threads",
+        "1",
+    ]
+    return partial(subprocess.run, command, check=True, capture_output=True)
 
 
 def _tree_lists(model: onnx.ModelProto) -> list[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""Spares the command four in five of its page faults, and so 12% of its CPU time on an 11 MB forest."""
+"""Spares the command most of its page faults. `benchmarks/speed/tricks.py` times it with and without."""
 
 import ctypes
 import platform
