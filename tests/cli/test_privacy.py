@@ -76,7 +76,7 @@ def test_markers_reach_no_output(marked, capfd, command, status):
 
 
 def test_a_crash_is_told_without_its_message(marked, monkeypatch):
-    def crash(ensemble, forget, *_, unseen):
+    def crash(ensemble, forget, *_, **__):
         raise ValueError(f"cannot use {forget.features.max():.0f}")
 
     monkeypatch.setattr("future_onnx.jobs.procedure.unlearn", crash)

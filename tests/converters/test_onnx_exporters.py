@@ -266,3 +266,26 @@ def test_a_multi_target_xgboost_export_is_refused_for_what_it_is():
     assert not np.allclose(run(onnx.load_from_string(data), rows)[0], fitted.predict(rows), atol=1)
     with pytest.raises(UnsupportedModel, match="one model for each target"):
         read(data)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "settings", "has_exp", "link"),
+    [
+        ("hist", {"loss": "poisson"}, False, Link.EXP),
+        ("hist", {}, True, Link.IDENTITY),
+        ("gbdt", {}, True, Link.IDENTITY),
+    ],
+)
+def test_skl2onnxs_own_log_link_is_told_from_a_target_that_was_logged(trainer, settings, has_exp, link):
+    proto = onnx.load_from_string(train(trainer, *make_rows("regression", 200), **settings)[1])
+    if has_exp:
+        proto.graph.node.append(onnx.helper.make_node("Exp", [proto.graph.output[0].name], ["amount"]))
+        proto.graph.output[0].name = "amount"
+    model = read(proto)
+    assert (model.ensembles[0].link, model.omitted_links) == (link, ())
+
+
+def test_an_older_skl2onnx_may_have_left_the_link_out():
+    proto = onnx.load_from_string(train("hist", *make_rows("regression", 200))[1])
+    proto.producer_version = "1.20.0"
+    assert read(proto).omitted_links == (Link.EXP,)

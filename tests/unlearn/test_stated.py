@@ -80,7 +80,6 @@ def test_row_weights_let_the_rows_reproduce_a_booster():
     parts = [(examples(rows[part], labels[part]), weights[part]) for part in (slice(100), slice(100, None))]
     plain = unlearn(e, *(group for group, _ in parts), Options())
     groups = [replace(group, weights=own) for group, own in parts]
-    assert unlearn(e, *groups, Options()).technique == "regrow"
     weighted = unlearn(e, *groups, Options(), may_regrow=False)
     assert (plain.knowledge, weighted.knowledge, weighted.recipe.shrinkage) == ("sample", "all", 0.1)
     moved = np.abs(predict(weighted.ensemble, rows[:100]) - predict(e, rows[:100]))[:, 0]

@@ -21,6 +21,7 @@ from future_onnx_converters.onnx.inputs import Port, split_columns
 from future_onnx_converters.onnx.layout import Layout, read_layout
 from future_onnx_converters.onnx.runtime import Session
 from future_onnx_converters.onnx.schema import PRODUCER, ModelProto
+from future_onnx_converters.onnx.versions import is_recent_skl2onnx
 from future_onnx_converters.onnx.wire import Array
 
 _CELLS_PER_CHECK = 1 << 24  # rows times trees
@@ -39,7 +40,8 @@ class OnnxModel(Model):
         self.ensembles = tuple(member.ensemble for member in layout.members)
         self.has_opaque_tail = not layout.tail.is_exact
         producer = graph.model.producer_name
-        self.omitted_links = () if layout.curve else _omitted_links(producer, self.ensembles[0])
+        has_its_link = layout.curve or is_recent_skl2onnx(graph.model)
+        self.omitted_links = () if has_its_link else _omitted_links(producer, self.ensembles[0])
         # `convert` writes a classifier for any logistic loss, as Treelite reads it.
         self.trained_on_classes = bool(layout.tail.label) and producer != PRODUCER
         self.fitted_data = tuple(fitted_data(graph, layout))

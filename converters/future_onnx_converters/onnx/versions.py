@@ -1,5 +1,7 @@
 """What wrote a file and for which ONNX, to name one that is too old or too new for the runtime."""
 
+import re
+
 from future_onnx.errors import UnsupportedModel
 from future_onnx_converters.onnx.schema import Message
 
@@ -24,3 +26,9 @@ def check_not_old(model: Message) -> None:
             f"This is an old ONNX file ({describe(model)}), which onnxruntime no longer runs. Export the "
             f"model again for opset {_FIRST_OPSET} or later."
         ) from None
+
+
+def is_recent_skl2onnx(model: Message) -> bool:
+    """From 1.21 it writes HistGradientBoosting's log link, and every tree's side for missing values."""
+    numbers = re.findall(r"\d{1,9}", str(model.producer_version))[:2]
+    return model.producer_name == "skl2onnx" and tuple(map(int, numbers)) >= (1, 21)

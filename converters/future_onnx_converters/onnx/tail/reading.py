@@ -17,6 +17,7 @@ from future_onnx_converters.onnx.tail.opaque import check_trees_alone, gives_pro
 from future_onnx_converters.onnx.tail.outputs import Label, Name, Outputs, class_name, read_outputs
 from future_onnx_converters.onnx.tail.steps import Steps, read_steps
 from future_onnx_converters.onnx.tail.sums import Blocks, Sum, weighted_sums
+from future_onnx_converters.onnx.versions import is_recent_skl2onnx
 from future_onnx_converters.onnx.wire import Mode
 
 _OTHER_CLASSES = (
@@ -174,8 +175,11 @@ def _starts_at_zero(formula: Formula) -> bool:
 
 def _has_log_link(graph: Graph, scoring: Sequence[StoredTrees]) -> bool:
     """scikit-learn's classic trees have none, so their Exp undoes a target that was logged."""
+    if is_recent_skl2onnx(graph.model):  # It names the scores before a link of its own.
+        return all("raw_prediction" in stored.operator.outputs[0] for stored in scoring)
     return graph.model.producer_name != "skl2onnx" or any(
-        stored.missing_true.any() or Mode.BRANCH_LT.value in stored.mode for stored in scoring
+        len(stored.base) and (stored.missing_true.any() or Mode.BRANCH_LT.value in stored.mode)
+        for stored in scoring
     )
 
 
