@@ -27,6 +27,7 @@ HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signa
 
 # A forest's influence
 FOREST_GAIN = 1.45  # where thresholds were searched for, until the bootstrap measures it
+LIMITED_GAIN = 1.2  # on that measure, where leaves stopped at a limit on depth or size
 RANDOM_CUT_GAIN = 1.2  # where they were drawn
 RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leaves
 FOREST_GAIN_DOUBT = 0.25  # of either gain's logarithm, when the training rows are counted
@@ -48,7 +49,7 @@ FAR_VARIETY = 2.5  # and when they size the nodes for the influence
 LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs
 THRESHOLD_WEIGHT = 100.0  # and when thresholds move, given all the rows to hold still
 LEAF_RIDGE = 0.3  # for each unit of a leaf's curvature
-REGRESSOR_AIM = 0.92  # of the influence
+REGRESSOR_AIM = 0.92  # of the influence, unless a holdout has measured it
 BLIND_AIM = 0.75  # the same with no retained rows
 STRANGERS_SHARE = 0.6  # of the fit that the anchors lose by their own predictions, which are too sure
 VISIBLE_CHANGE = 0.04  # of the leaves, past which thresholds move first

@@ -95,8 +95,8 @@ def _likely_weights(training: Training) -> Floats | float:
 
 
 def _aim(counts: NodeCounts, loss: Loss) -> float:
-    """A model of the mean pays for overshoot in everyone's squared error, so it aims short."""
-    if loss.link.classifies or loss.searches_line:
+    """A model of the mean pays for overshoot in everyone's squared error, so it aims short of a guess."""
+    if loss.link.classifies or loss.searches_line or counts.unseen:
         return 1.0
     return constants.REGRESSOR_AIM if counts.sees_retained else constants.BLIND_AIM
 

@@ -57,6 +57,8 @@ def refine(paths: Paths, bootstrapped: bool, complete: bool) -> Floats:
         return influence
     grown = paths.grown_out[forget.leaves, 0]
     is_grown = grown.mean(axis=0)[:, None] ** 2
+    if bootstrapped:  # The gap runs low, and only grown-out leaves offer an exact total to correct it by.
+        influence = influence * constants.LIMITED_GAIN ** (1 - grown.mean())
     if has_random_cuts(e) and not (bootstrapped or paths.grown_out.any()):
         return (influence + paths.left_out()) / 2  # Their errors are unrelated, and about as large.
     if np.median(counts.n_alike) >= MOST_DRAWS:  # Hardly a tree missed all of a person's rows.
