@@ -164,3 +164,17 @@ def test_a_label_goes_though_the_exporter_lost_its_rows_way():
     before, after = (np.isclose(e.value * e.n_trees, labels[:10], rtol=2e-7, atol=0).sum() for e in ensembles)
     assert before > 40
     assert after == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_regrown_forest_has_no_equal_twins(seed):
+    rows, labels = make_rows("binary", 3000, seed)
+    labels[rows[:, 1] < 1500] = 0  # A lone row of the other class there has branches to itself.
+    people = np.flatnonzero(rows[:, 1] < 0)[:3]
+    order = np.r_[people, np.delete(np.arange(len(rows)), people)]
+    labels[people] = 1
+    model = fit("forest", rows[order], labels[order], seed=seed)
+    e = written(model, forget_first(model, rows[order], labels[order], 3).ensemble)
+    twins = ~e.is_leaf & e.is_leaf[e.left] & e.is_leaf[e.right]
+    left, right = e.value[e.left[twins], 0], e.value[e.right[twins], 0]
+    assert not np.any((left == right) & np.isin(np.round(left * e.n_trees, 5), (0, 1)))

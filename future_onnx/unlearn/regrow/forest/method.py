@@ -51,9 +51,8 @@ def regrow_forest(
     knowledge: Knowledge = "all" if complete else "sample"
     on_progress(0.3)
     largest = max(survey.size_within(_WORK), int(_LEAST_LEAVES * survey.rows_per_leaf))
-    edited = _regrow_trees(e, table, recipe, largest, options.seed)
-    if np.ptp(recipe.class_weight):  # Rounding makes scikit-learn split pure nodes then, which we would not.
-        edited = merge_twins(edited)
+    # A new branch may be one pure leaf beside its like, and the split between them would mark the path.
+    edited = merge_twins(_regrow_trees(e, table, recipe, largest, options.seed))
     return Outcome(
         edited,
         knowledge,
