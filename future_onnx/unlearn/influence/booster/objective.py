@@ -52,7 +52,8 @@ def read_loss(counts: NodeCounts, booster: Booster) -> Loss:
     loss = usual if stated or misfits[best][0] >= misfits[usual][0] * (1 - margin) else best
     unexplained, excess = misfits[loss]
     # A line search is only roughly a Newton step, and so leaves more unexplained where it is right.
-    if unexplained > (0.75 if loss.searches_line else 0.5) and excess > _MOST_EXCESS and not counts.options.allow_misfit:
+    most_unexplained = 0.75 if loss.searches_line else 0.5
+    if unexplained > most_unexplained and excess > _MOST_EXCESS and not counts.options.allow_misfit:
         raise CannotForget(
             f"No objective that we know ({', '.join(LOSSES)}) explains this model on these rows, as for "
             "ranking or survival. Retrain it. If it was trained with row weights, give --weight-column."

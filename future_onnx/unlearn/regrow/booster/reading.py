@@ -89,18 +89,16 @@ def read_recipe(training: Training, rows: Group) -> Growth | None:
         "min_gain": 0.0,
         "may_meet": np.ones_like(recipe.rules.may_meet),
         "min_rows": 1.0,
-        "min_curvature": min(
-            recipe.rules.min_curvature, recipe.rules.damping + _TINY
-        ),  # XGBoost's are both 1.
+        # XGBoost's damping and least curvature are both 1, and other trainers have neither.
+        "min_curvature": min(recipe.rules.min_curvature, recipe.rules.damping + _TINY),
     }
     for name, limit in usual.items():
         if misfit(other := recipe.ruled(**{name: limit})) < least + _SAME / 10:
             recipe = other
     # Trees that tried only some features gain less than ours. Pairs cannot describe groups that overlap.
     excess, meet = _try(recipe, stored, rows, bins), recipe.rules.may_meet
-    is_same = max(abs(excess.mean()), np.median(abs(excess))) <= (
-        _NEAR if recipe.rules.counts_by_curvature else _SAME
-    )
+    tolerance = _NEAR if recipe.rules.counts_by_curvature else _SAME
+    is_same = max(abs(excess.mean()), np.median(abs(excess))) <= tolerance
     return recipe if is_same and np.array_equal(meet @ meet, meet) else None
 
 
