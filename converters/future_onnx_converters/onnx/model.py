@@ -53,12 +53,12 @@ class OnnxModel(Model):
         if not isinstance(self.history, str | None):
             raise corrupt("its history is not text")
 
-        # Neither session refers back to the model, so dropping a model frees its memory at once.
         self._features = replace(layout.features, columns={})  # Their keys would keep the graph alive.
         ports, sources = layout.features.ports, layout.features.sources
         checked = dict.fromkeys(agreement.tensors_to_check(layout))
         hidden = self._hidden = [name for name in checked if name not in graph.outputs]
         needed = self._needed = _needed_outputs(graph, ports, list(checked))
+        # Neither session refers back to the model, so dropping a model frees its memory at once.
         self._whole = Session(lambda: _cut(data, needed) if needed else _with_outputs(data, hidden), ports)
         self._preprocessing = Session(lambda: _cut(data, sources), ports)
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from future_onnx.trees.ensemble import Ensemble, Flags, Split
-from future_onnx.trees.routing import route, sum_rows
-from future_onnx.trees.sweeps import sum_down, sum_up
+from future_onnx.trees.routing import route
+from future_onnx.trees.sweeps import count, sum_down
 from future_onnx.unlearn.edits.extremes import hide_extremes
 from future_onnx.unlearn.edits.literals import drop_own_categories, move_bin_edges
 from future_onnx.unlearn.edits.pruning import drop, drop_closed, siblings
@@ -74,13 +74,7 @@ def drop_emptied(counts: NodeCounts, edited: Ensemble) -> Ensemble:
     for batch in np.array_split(rows, -(-len(rows) // len(counts.anchors))):
         # Each batch clears most of the trees that are left.
         if len(trees := np.unique(edited.tree[is_empty]).astype(np.intp)):
-            part = edited.only(trees)
-            is_empty &= (
-                sum_up(edited, sum_rows(part, route(part, batch), np.ones((len(batch), part.n_outputs))))[
-                    :, 0
-                ]
-                == 0
-            )
+            is_empty &= count(edited, route(edited.only(trees), batch)) == 0
     return drop(edited, np.flatnonzero(is_empty & ~is_empty[edited.parent]))
 
 
