@@ -10,6 +10,7 @@ _FLOAT32_ERROR = 1.5e-7  # relative, after a division and the rounding
 _COINCIDENCE = 0.15  # tolerance times the denominator squared, past which too many numbers fit one by chance
 _LARGEST = 1000
 _UNITS = 10.0 ** np.arange(4, -5, -1)
+_MOSTLY = 0.9  # of the labels. A cap or a code for "unknown" may lie off their grid.
 _GLANCE_LEAVES = 2000
 _MOST_FACTOR, _EM_ROUNDS = 32, 30
 
@@ -31,13 +32,13 @@ def denominators(means: Floats) -> Floats:
 
 
 def label_unit(e: Ensemble, labels: Floats) -> float | None:
-    """Return the step of any grid that these labels and the leaves share, such as a cent."""
+    """Return the step of any grid that most of these labels and the leaves share, such as a cent."""
     if e.link.classifies:
         return 1.0
     means = e.value[e.is_leaf][:_GLANCE_LEAVES] * e.n_voters + e.base
     for unit in _UNITS:
-        are_on_grid = np.allclose(labels, np.rint(labels / unit) * unit, rtol=_FLOAT32_ERROR, atol=0)
-        if are_on_grid and np.mean(denominators(means / unit) > 0) > 2 * _COINCIDENCE:
+        on_grid = np.isclose(labels, np.rint(labels / unit) * unit, rtol=_FLOAT32_ERROR, atol=0)
+        if on_grid.mean() >= _MOSTLY and np.mean(denominators(means / unit) > 0) > 2 * _COINCIDENCE:
             return float(unit)
     return None
 

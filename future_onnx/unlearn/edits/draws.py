@@ -23,6 +23,7 @@ Positions = NDArray[np.intp]
 
 _PACE = 0.5, 1.0, 1.0, 1.0  # of what is left, in each round; rows that share leaves also move each other
 _SCATTER = 1.5  # of a cost's logarithm. Always taking the cheapest step would leave a pattern.
+_SPREAD = 0.25  # of the gap between a forgotten label and its neighbours
 _LEAST_COST = 2.0  # rows that a step may move, for a row with nothing to lose
 
 
@@ -42,11 +43,11 @@ class _Leaves:
 class _Steps:
     """What could be done for each of (steps,) pairs of a forget row and a leaf that it reaches."""
 
-    labels: Floats  # (steps, outputs)
+    change: Floats  # (steps, outputs) in the label of a draw that passes to someone else
     leaves: Indices
     votes: Floats  # (steps, outputs) that the row would get instead
     n_others: Floats  # rows that would move with it
-    subtracts: Flags  # a draw, rather than the whole leaf
+    swaps: Flags  # a draw, rather than the whole leaf
 
 
 def take_out(
@@ -77,12 +78,12 @@ def take_out(
             break
         behind = np.flatnonzero(excess > 0)
         rows = np.repeat(behind, e.n_trees)
-        steps = _offer(e, forget, rows, leaves[:, behind].T.ravel(), known)
+        steps = _offer(e, forget, rows, leaves[:, behind].T.ravel(), known, random)
         own = e.value[steps.leaves] * e.n_voters
         gain, lead = (dots(own - to, towards[rows])[:, 0] for to in (steps.votes, wanted[rows] - e.base))
         # A leaf goes for its own vote, whatever takes over. Were that asked too, each leaf that stayed would
         # have a twin that suits the row better.
-        may_take = (np.abs(gain) > 1e-9) & (np.where(steps.subtracts, gain, lead) > 0)
+        may_take = (np.abs(gain) > 1e-9) & (np.where(steps.swaps, gain, lead) > 0)
         cost = steps.n_others * np.abs(gain)
         gain *= may_take & (cost < _LEAST_COST + constants.MOST_STEP_COST * excess[rows])
         # Rows already past their mark count against the others, so that the whole does not overshoot.
@@ -101,7 +102,7 @@ def _towards_labels(e: Ensemble, forget: Group, wanted: Floats) -> Floats:
     return towards
 
 
-def _offer(e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: _Leaves) -> _Steps:
+def _offer(e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: _Leaves, random: np.random.Generator) -> _Steps:
     labels, own, others = forget.labels[rows] - e.base, e.value[leaves] * e.n_voters, siblings(e, leaves)
     votes, pinned = e.value[descend(e, others, forget.rows, rows)] * e.n_voters, known.pinned[others, None]
     may_change = known.draws is not None and e.link is Link.PROBABILITY
@@ -110,10 +111,22 @@ def _offer(e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: 
         votes = np.where((own * (1 - own)).max(axis=1, keepdims=True) > 1e-6, own, votes)
     votes = np.where(known.common[leaves, None], own, votes)
     n_left = (np.full(len(rows), np.nan) if known.draws is None else known.draws[leaves]) - 1
-    less = own + (own - labels) / n_left[:, None]
-    subtracts = _is_within(less, known.bounds)
-    votes[subtracts] = less[subtracts]
-    return _Steps(labels, leaves, votes, np.where(subtracts, n_left, known.count[leaves]), subtracts)
+    others = own + (own - labels) / n_left[:, None]
+    heirs = _heirs(e, labels, others, known.unit, random)
+    passed_on = own + (heirs - labels) / (n_left[:, None] + 1)
+    swaps = _is_within(others, known.bounds) & _is_within(passed_on, known.bounds)
+    votes[swaps] = passed_on[swaps]
+    return _Steps(heirs - labels, leaves, votes, np.where(swaps, n_left, known.count[leaves]), swaps)
+
+
+def _heirs(e: Ensemble, labels: Floats, others: Floats, unit: float | None, random: np.random.Generator) -> Floats:
+    """Return the labels that take over the draws, from the (steps, outputs) means of the leaves' other rows."""
+    if e.link is not Link.PROBABILITY:
+        # One at exactly the others' mean would leave a rounder number than chance does.
+        near = others + e.base + (others - labels) * random.uniform(-_SPREAD, _SPREAD, others.shape)
+        return (np.rint(near / unit) * unit if unit else near) - e.base
+    odds = per_class(others) * (1 - per_class(labels)) / random.exponential(size=per_class(labels).shape)
+    return np.eye(odds.shape[1])[odds.argmax(axis=1), -e.n_outputs :]
 
 
 def _rival(labels: Floats, own: Floats, next_door: Floats) -> Floats:
@@ -143,24 +156,22 @@ def _choose(gain: Floats, cost: Floats, quota: Floats, random: np.random.Generat
 
 def _take(e: Ensemble, steps: _Steps, chosen: Positions, known: _Leaves) -> Ensemble:
     """Take the chosen steps, and keep the draws up to date."""
-    subtracted, whole = chosen[steps.subtracts[chosen]], chosen[~steps.subtracts[chosen]]
+    swapped, whole = chosen[steps.swaps[chosen]], chosen[~steps.swaps[chosen]]
     pinned = known.pinned[siblings(e, steps.leaves[whole])]
     if (draws := known.draws) is not None:
-        leaves, place, n_gone = np.unique(steps.leaves[subtracted], return_inverse=True, return_counts=True)
+        leaves, place = np.unique(steps.leaves[swapped], return_inverse=True)
         sums = (e.value[leaves] * e.n_voters + e.base) * draws[leaves, None]
         if known.unit:
             whole_sums = np.rint(sums / known.unit) * known.unit
             sums = np.where(np.isclose(sums, whole_sums, rtol=1e-6, atol=0), whole_sums, sums)
-        np.subtract.at(sums, place, steps.labels[subtracted] + e.base)
-        n_left = draws[leaves] - n_gone
-        votes = sums / np.maximum(n_left, 1)[:, None] - e.base
-        had_them, value = _is_within(votes, known.bounds) & (n_left > 0), e.value.copy()
+        np.add.at(sums, place, steps.change[swapped])
+        votes = sums / draws[leaves, None] - e.base
+        had_them, value = _is_within(votes, known.bounds), e.value.copy()
         if e.reweighted and e.link.classifies:  # Only the top class may count, and then for all of its rows.
             had_them &= per_class(votes).argmax(axis=1) == per_class(value[leaves] * e.n_voters).argmax(
                 axis=1
             )
         value[leaves[had_them]] = np.clip(votes[had_them], *known.bounds) / e.n_voters
-        draws[leaves[had_them]] = np.where(n_left > 1, n_left, np.nan)[had_them]
         value[steps.leaves[whole[pinned]]] = steps.votes[whole[pinned]] / e.n_voters
         e = replace(e, value=value)
         if e.link is Link.PROBABILITY:
