@@ -9,7 +9,6 @@ from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.booster.replay import Sums
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.scale import Split, measure_scale
-from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.rows.group import Group
 
 _MEASURED_ROWS = 3000
@@ -38,9 +37,8 @@ def measured_influence(
     # The weak splits of the first third of the rounds may well be signal.
     forget, retained, _ = parted(noise_share * (3 * booster.round_of >= len(booster.rounds))[e.tree, None])
     # Rows that never trained the model would leave about their share of the leaves unexplained.
-    factor, is_proved = 1.0, training.newton.misfit < len(counts.forget) / counts.n_known / 100
-    if not is_symmetric(e):  # There, weak splits ride on their level's signal.
-        factor = measure_scale(counts, forget, retained, training.late_signal, doubt, is_proved=is_proved)
+    is_proved = training.newton.misfit < len(counts.forget) / counts.n_known / 100
+    factor = measure_scale(counts, forget, retained, training.late_signal, doubt, is_proved=is_proved)
     if counts.unseen:
         forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
         assert unseen is not None

@@ -31,6 +31,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     complete = counts.is_complete(newton.is_exact or base_is_their_mean(counts))
     n_counted = counts.counted(complete, count_trained(training))
     n_trained = n_counted or guess_trained(training)
+    training = training.with_damping(n_trained) if is_symmetric(e) else training
     unseen = training.unseen_curvature(n_trained)
     await_refit = in_background(
         lambda: refit_steps(training, unseen, n_trained) if counts.sees_retained else e
@@ -40,7 +41,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     # Like rows own the nodes where they matter, unless other rows are seen there.
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding / constants.BOOSTER_NOISE_STRENGTH) ** 2)
-    gain = constants.SYMMETRIC_GAIN if is_symmetric(e) else constants.BOOSTER_GAIN
+    gain = constants.BOOSTER_GAIN
     if e.link.classifies and not counts.sees_retained and len(counts.forget) >= FEWEST_ROWS:
         gain *= constants.BLIND_GAIN
     pull = gain * training.rates * z2 / crowding * noise_share * splits.leverage
@@ -55,7 +56,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
     is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
-    recipe = Recipe("booster", str(loss), round(n_trained), float(f"{newton.rate:.2g}"))
+    recipe = Recipe("booster", str(loss), round(n_trained), float(f"{training.newton.rate:.2g}"))
     return BoosterEstimate(
         counts,
         recipe,

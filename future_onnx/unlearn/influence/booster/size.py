@@ -3,6 +3,7 @@
 import numpy as np
 
 from future_onnx.unlearn import constants
+from future_onnx.unlearn.influence.booster.symmetric import count_by_occupancy
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.rows.counts import NodeCounts
@@ -30,6 +31,8 @@ def count_trained(training: Training) -> float | None:
         typical = 1.0 if training.loss.searches_line else training.row_curvature[e.roots, 0]
         n_rows = np.median(e.weight[e.roots] / typical)
         return float(n_rows / training.loss.most_damping / sampling)
+    if is_symmetric(e):
+        return count_by_occupancy(counts)
     if training.loss.searches_line:  # Our own curvature accounts for about this much misfit.
         return counts.n_given if misfit < 2 * _ROUGH else None
     return counts.n_given / (1 - misfit) if misfit < _ROUGH and sampling == 1 else None
@@ -43,7 +46,6 @@ def guess_trained(training: Training) -> float:
     age = training.booster.round_of[e.tree] / n_rounds
     late = (age >= 0.5) & (age < 1) & (e.depth > 0)
     typical = constants.LATE_STRENGTH / (1 - training.late_signal) ** 2
-    typical = constants.SYMMETRIC_LATE_STRENGTH if is_symmetric(e) else typical
     quantile = max(0.5, 1 - 16 * e.n_trees / e.n_nodes)  # The last splits of a large tree are forced.
     guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):

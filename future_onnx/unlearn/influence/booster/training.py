@@ -10,6 +10,7 @@ from future_onnx.trees.ensemble import Floats
 from future_onnx.trees.sweeps import shrunk_mean
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.booster.replay import Booster, Sums
+from future_onnx.unlearn.influence.booster.symmetric import FEWEST_ROWS, level_strength
 from future_onnx.unlearn.influence.contrasts import Contrasts
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.recipe.shape import is_symmetric
@@ -84,6 +85,19 @@ class Training:
         e = self.counts.ensemble
         return np.where(e.starts_unshrunk & (e.tree == 0), 1.0, self.newton.rate)[:, None]
 
+    def with_damping(self, n_trained: float) -> "Training":
+        """Read the rate from the large leaves, and the damping from how far short of it the small ones step."""
+        counts, booster, later = self.counts, self.booster, slice(self.booster.n_first_nodes, None)
+        step = (booster.steps * counts.ensemble.is_leaf[:, None])[later]
+        gradient = (self.forget.gradient + counts.labelled * self.anchors.gradient)[later]
+        answer = step * (self.forget.curvature + counts.labelled * self.anchors.curvature)[later]
+        n_rows = len(counts.forget) + counts.labelled * len(counts.anchors)
+        if self.newton.is_exact or n_rows < FEWEST_ROWS or (answer * gradient).sum() <= 0:
+            return self
+        rate = float((answer**2).sum() / (answer * gradient).sum())
+        damping = float((step * (rate * gradient - answer)).sum() / (step**2).sum() * n_trained / n_rows)
+        return replace(self, newton=replace(self.newton, rate=rate, damping=max(damping, 0.0)))
+
     def unseen_curvature(self, n_trained: float) -> Floats:
         """Return the (nodes, width) curvature of the retained rows that were not replayed."""
         replayed = self.counts.anchor_count * bool(self.counts.retain)
@@ -98,13 +112,10 @@ class Training:
         z2 = (splits.step / self.rates) ** 2 / (splits.leverage * self.dispersion[e.parent])
         n_candidates = sum(map(len, e.distinct_cuts.values()))
         chance = (n_candidates + _FEW_CANDIDATES) ** constants.CANDIDATE_POWER
+        if is_symmetric(e):
+            return splits, z2, level_strength(e, splits.mass, newton.damping, z2, chance)
         # Each category in a set brings its own noise.
         strength = z2 / np.maximum(np.diff(e.category_offsets) - 3, 1)[e.parent, None] / chance
-        if is_symmetric(e):  # One test was chosen for a whole level.
-            level = e.tree * (e.height + 1) + e.depth
-            is_reached = splits.mass.sum(axis=1) > newton.damping + newton.unit
-            total, n_nodes = (np.bincount(level, part) for part in (strength.mean(axis=1), is_reached))
-            strength = np.broadcast_to((total / np.maximum(n_nodes, 1))[level, None], z2.shape)
         return splits, z2, strength
 
 
