@@ -57,7 +57,7 @@ def fit_leaves(
     if not counts.retain or len(counts.anchors) < estimate.n_trained / 4 or e.link is Link.EXP:
         real = np.vstack([forget.rows, held]) if counts.retain else counts.real_rows
         n_crosses = min(_MOST_CROSSES, _MOST_CELLS // e.n_trees)
-        if len(crosses := cross_rows(real, n_crosses, _CROSS_RATE, random)):
+        if len(crosses := cross_rows(e, real, n_crosses, _CROSS_RATE, random)):
             blocks.append(holding(crosses, n_retained * len(crosses) / n_crosses))
     moving = Block(free.slots(target.leaves), constants.LEAF_WEIGHT * len(blocks) * doubt, target.shift)
     count = estimate.count[free.nodes, None]

@@ -183,7 +183,7 @@ class NodeCounts:
         if e.link is Link.PROBABILITY:
             # A sample misses most of a forest's small leaves, and crosses show which are the likelier.
             real = self.anchors.rows[len(self.probes) :]
-            crosses = cross_rows(real, min(_N_MADE_UP, 3 * len(real)), 0.3, random)
+            crosses = cross_rows(e, real, min(_N_MADE_UP, 3 * len(real)), 0.3, random)
             seen += constants.CROSS_WORTH * count(e, route(e, crosses))
         return seen
 

@@ -46,7 +46,8 @@ def guess_trained(training: Training) -> float:
     age = training.booster.round_of[e.tree] / n_rounds
     late = (age >= 0.5) & (age < 1) & (e.depth > 0)
     typical = constants.LATE_STRENGTH / (1 - training.late_signal) ** 2
-    quantile = max(0.5, 1 - 16 * e.n_trees / e.n_nodes)  # The last splits of a large tree are forced.
+    # The last splits of a large tree are forced, unless they are judged level by level.
+    quantile = 0.5 if is_symmetric(e) else max(0.5, 1 - 16 * e.n_trees / e.n_nodes)
     guess = 20.0 * max(counts.n_known, 500)
     for _ in range(2 if late.any() else 0):
         strength = training.score_splits(training.unseen_curvature(guess))[2][late]
