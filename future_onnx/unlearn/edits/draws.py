@@ -102,7 +102,9 @@ def _towards_labels(e: Ensemble, forget: Group, wanted: Floats) -> Floats:
     return towards
 
 
-def _offer(e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: _Leaves, random: np.random.Generator) -> _Steps:
+def _offer(
+    e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: _Leaves, random: np.random.Generator
+) -> _Steps:
     labels, own, others = forget.labels[rows] - e.base, e.value[leaves] * e.n_voters, siblings(e, leaves)
     votes, pinned = e.value[descend(e, others, forget.rows, rows)] * e.n_voters, known.pinned[others, None]
     may_change = known.draws is not None and e.link is Link.PROBABILITY
@@ -119,8 +121,10 @@ def _offer(e: Ensemble, forget: Group, rows: Positions, leaves: Indices, known: 
     return _Steps(heirs - labels, leaves, votes, np.where(swaps, n_left, known.count[leaves]), swaps)
 
 
-def _heirs(e: Ensemble, labels: Floats, others: Floats, unit: float | None, random: np.random.Generator) -> Floats:
-    """Return the labels that take over the draws, from the (steps, outputs) means of the leaves' other rows."""
+def _heirs(
+    e: Ensemble, labels: Floats, others: Floats, unit: float | None, random: np.random.Generator
+) -> Floats:
+    """Return the labels that take over the draws, given the (steps, outputs) means of the other rows."""
     if e.link is not Link.PROBABILITY:
         # One at exactly the others' mean would leave a rounder number than chance does.
         near = others + e.base + (others - labels) * random.uniform(-_SPREAD, _SPREAD, others.shape)
@@ -136,7 +140,7 @@ def _rival(labels: Floats, own: Floats, next_door: Floats) -> Floats:
     else:
         rival = 1.0 * (np.arange(labels.shape[1]) == (next_door - labels).argmax(axis=1, keepdims=True))
         share = (next_door * rival).sum(axis=1, keepdims=True)
-    return np.where(share > constants.RIVAL_SHARE, rival, own)
+    return np.where(share > 1e-6, rival, own)
 
 
 def _is_within(votes: Floats, bounds: tuple[float, float]) -> Flags:

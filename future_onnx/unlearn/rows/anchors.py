@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from future_onnx.ranks import placements
 from future_onnx.trees.ensemble import Ensemble, Floats, Split
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.values import NO_BOUND
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
@@ -15,9 +16,7 @@ _MOST_TRIED, _COMPARED_FEATURES = 30, 16
 Positions = NDArray[np.int64]
 
 
-def make_anchors(
-    e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator, spread: float = 1.0
-) -> Floats:
+def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
     """Return (rows, features) that were never trained on.
 
     Each is a cross of two nearby `real` rows, which keeps each column's distribution and most ties between
@@ -27,15 +26,16 @@ def make_anchors(
     shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
     first = random.integers(len(real), size=shape[0])
     first, second = real[first], real[_neighbours(e, real, first, random)]
-    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.full(shape[1], spread)
+    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.ones(shape[1])
     for feature, cuts in e.distinct_cuts.items():
-        variety[feature] = spread * np.sqrt(len(cuts))
+        variety[feature] = np.sqrt(len(cuts))
+    variety *= constants.VARIETY
     is_new = random.random(shape) < variety / (variety + len(real))
     return np.where(is_new, _beside_splits(e, crosses.copy(), random), crosses)
 
 
 def cross_rows(e: Ensemble, rows: Floats, most: int, rate: float, random: np.random.Generator) -> Floats:
-    """Return up to `most` rows, each one of `rows` with a share `rate` of its cells taken from a neighbour."""
+    """Return up to `most` rows, each one of `rows` with a share `rate` of its cells from a neighbour."""
     n_crosses = min(most, _CROSSES_PER_ROW * (len(rows) - 1), max(256, _MAX_CELLS // rows.shape[1]))
     first = random.integers(len(rows), size=n_crosses)
     second = _neighbours(e, rows, first, random)

@@ -23,8 +23,8 @@ def _leaf_sizes(e: Ensemble, seen: Floats) -> Floats:
     """Guess each leaf's relative size."""
     if e.link is not Link.PROBABILITY:  # Chance makes steps of one over the root of the size.
         step = np.abs(e.value).sum(axis=1)
-        typical = np.bincount(e.tree, step) / np.maximum(np.bincount(e.tree, step > 0), 1)
-        return np.asarray(np.where(step > 0, 1, 1e-3) * e.is_leaf / (1 + step / (typical[e.tree] + 1e-300)) ** 2)
+        typical = 1e-300 + np.bincount(e.tree, step) / np.maximum(np.bincount(e.tree, step > 0), 1)
+        return np.asarray(np.where(step > 0, 1, 1e-3) * e.is_leaf / (1 + step / typical[e.tree]) ** 2)
     # A forest's leaf is a run of rows that agree, which is short for a rare class.
     votes = e.value * e.n_voters
     around = shrunk_mean(e, sum_up(e, votes * seen[:, None]), seen, 3.0)[e.parent]

@@ -43,5 +43,5 @@ def measured_influence(
         forget, retained, unseen = parted(noise_share**constants.HOLDOUT_NOISE_POWER)
         assert unseen is not None
         rows = forget.times(factor), retained and retained.times(factor)
-        factor *= measure_scale(counts, *rows, unseen, constants.HOLDOUT_PRIOR_DOUBT, is_proved=is_proved)
+        factor *= measure_scale(counts, *rows, unseen, constants.COUNTED_DOUBT, is_proved=is_proved)
     return factor * forget.influence

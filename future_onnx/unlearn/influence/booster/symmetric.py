@@ -26,9 +26,9 @@ def count_by_occupancy(counts: NodeCounts) -> float | None:
 
 
 def level_strength(e: Ensemble, mass: Floats, damping: float, z2: Floats, chance: float) -> Floats:
-    """Return (nodes, width) each level's summed squared z-scores, over what `chance` and its splits would give.
+    """Return (nodes, width) each level's summed squared z-scores, over the best that chance would give.
 
-    A split adds one degree of freedom, less where damping outweighs the rows on a side.
+    `chance` is that for a single split. Each adds a degree of freedom, less where damping outweighs its rows.
     """
     n_leaves, n_used = sum_up(e, np.column_stack([e.is_leaf, e.value.any(axis=1)]).astype(float)).T
     own = (1 - damping * n_leaves[:, None] / mass).clip(0).mean(axis=1) * (n_used > 0)

@@ -86,7 +86,7 @@ class Training:
         return np.where(e.starts_unshrunk & (e.tree == 0), 1.0, self.newton.rate)[:, None]
 
     def with_damping(self, n_trained: float) -> "Training":
-        """Read the rate from the large leaves, and the damping from how far short of it the small ones step."""
+        """Read the rate from the large leaves, and the damping from how far the small ones fall short."""
         counts, booster, later = self.counts, self.booster, slice(self.booster.n_first_nodes, None)
         step = (booster.steps * counts.ensemble.is_leaf[:, None])[later]
         gradient = (self.forget.gradient + counts.labelled * self.anchors.gradient)[later]
