@@ -79,7 +79,7 @@ def _edit_booster(estimate: BoosterEstimate, options: Options, random: np.random
             estimate, start, wanted, options, random, row_weight=weight, is_last=keeps_leaves
         )
         edited = traces.drop_emptied(counts, edited) if estimate.complete else edited
-        target = target.after(estimate, edited)
+        target = target.after(estimate, start, edited)
     if not keeps_leaves:
         edited = fit_leaves(estimate, edited, target, random)
     check_harm(estimate, start, edited)

@@ -6,8 +6,8 @@ docs/how-it-works.md has the formulas.
 
 # A booster's influence. A split's strength is its squared z-score over the candidate splits to this power:
 CANDIDATE_POWER = 0.3
-BOOSTER_GAIN = 1.9  # a row's pull over its first-order value, since it goes on to steer later splits
-LATE_STRENGTH = 0.48  # of late splits, from which the training rows are counted
+BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
+LATE_STRENGTH = 0.52  # of late splits, from which the training rows are counted
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
 CLASS_DISPERSION = 0.6  # a classifier's squared residuals over its curvature, until rows show it
 NOISE_TO_SIGNAL = 0.125  # a regressor's, over the variance of its predictions
@@ -34,7 +34,9 @@ NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with
 # Node counts without all rows
 SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of where rows go
 MADE_UP_WORTH = 0.05  # of a made-up row, likewise
-VARIETY = 2.5  # how far made-up rows stray from real ones
+CROSS_WORTH = 0.3  # and of a cross of two retained rows
+NEAR_VARIETY = 1.4  # how far made-up rows stray from real ones, when they hold others still
+FAR_VARIETY = 2.5  # and when they size the nodes for the influence
 
 # A booster's edit
 LEAF_WEIGHT = 10.0  # how many retained rows a forget row outweighs
@@ -42,6 +44,7 @@ THRESHOLD_WEIGHT = 100.0  # and when thresholds move, given all the rows to hold
 LEAF_RIDGE = 0.3  # for each unit of a leaf's curvature
 REGRESSOR_AIM = 0.92  # of the influence, unless a holdout has measured it
 BLIND_AIM = 0.75  # the same with no retained rows
+STRANGERS_SHARE = 0.6  # of the fit that the anchors lose by their own predictions, which are too sure
 VISIBLE_CHANGE = 0.04  # of the leaves, past which thresholds move first
 
 # A forest's edit

@@ -9,7 +9,7 @@ from future_onnx.trees.routing import route, sum_leaves
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.least_squares import Block, FreeLeaves
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
-from future_onnx.unlearn.influence.target import Target, label_fit
+from future_onnx.unlearn.influence.target import Target, label_fit, strangers_lose
 from future_onnx.unlearn.recipe.shape import is_symmetric
 from future_onnx.unlearn.rows.anchors import cross_rows
 
@@ -75,7 +75,9 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
     Least squares falls short of that, the more so with few leaves to a row.
     """
     counts, e = estimate.counts, free.ensemble
-    on_forget = free.effect(free.slots(target.leaves), change)
+    probes = route(e, counts.probes.rows)
+    scores = e.base + sum_leaves(e, probes, e.value)
+    on_forget, on_probes = (free.effect(free.slots(leaves), change) for leaves in (target.leaves, probes))
 
     def lost(shift: Floats) -> float:
         before, after = (label_fit(estimate, target.scores + s) for s in (0, shift))
@@ -83,8 +85,10 @@ def _stretch(estimate: BoosterEstimate, target: Target, free: FreeLeaves, change
 
     stretch = 1.0
     for _ in range(3):
-        if (own := lost(stretch * on_forget)) > 0:
-            stretch = min(stretch * lost(target.shift) / own, _MOST_STRETCH)
+        own = lost(stretch * on_forget)
+        shared = np.clip(strangers_lose(counts, scores, scores + stretch * on_probes), 0, abs(own) / 2)
+        if own > shared:
+            stretch = min(stretch * lost(target.shift) / (own - shared), _MOST_STRETCH)
     if e.link is not Link.EXP:
         return stretch
     # A little too far on a log scale is many times too much, so no row passes the largest score there was.

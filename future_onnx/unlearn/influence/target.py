@@ -6,7 +6,9 @@ import numpy as np
 
 from future_onnx.trees.ensemble import Ensemble, Floats, Indices
 from future_onnx.trees.routing import route, sum_leaves
+from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.estimate import BoosterEstimate
+from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group, per_class
 
 _FAR = 5.0  # times a row's influence, or the spread of all scores
@@ -36,12 +38,19 @@ class Target:
         share = float(np.clip((reached - wanted) / (before - wanted), 0, 1.5)) if before > wanted else 0.0
         return cls(leaves, scores, -share * influence)
 
-    def after(self, estimate: BoosterEstimate, moved: Ensemble) -> "Target":
-        """Return what is left of the way once thresholds have moved."""
-        leaves, scores = _reach(moved, estimate.counts.forget)
-        wanted = self.scores + self.shift
-        before, now, end = (label_fit(estimate, s).mean() for s in (self.scores, scores, wanted))
-        return Target(leaves, scores, (wanted - scores) * (min(before, now) > end))
+    def after(self, estimate: BoosterEstimate, start: Ensemble, moved: Ensemble) -> "Target":
+        """Return what is left of the way once the thresholds of `start` have moved."""
+        counts = estimate.counts
+        leaves, scores = _reach(moved, counts.forget)
+        before, now, end = (
+            label_fit(estimate, s).mean() for s in (self.scores, scores, self.scores + self.shift)
+        )
+        if before <= end:
+            return Target(leaves, scores, 0 * self.shift)
+        old, new = (_reach(e, counts.probes)[1] for e in (start, moved))
+        shared = float(np.clip(strangers_lose(counts, old, new) / (before - end), 0, constants.MOST_SHARED))
+        shift = self.scores + (1 + shared) * self.shift - scores
+        return Target(leaves, scores, shift * (now - end + shared * (before - end) > 0))
 
 
 def label_fit(estimate: BoosterEstimate, scores: Floats) -> Floats:
@@ -54,6 +63,21 @@ def label_fit(estimate: BoosterEstimate, scores: Floats) -> Floats:
     if link.classifies:
         return np.asarray(np.einsum("nk,nk->n", link.predict(scores), per_class(group.labels)))
     return np.asarray(np.einsum("nk,nk->n", scores, np.sign(group.labels - link.apply(group.scores))))
+
+
+def strangers_lose(counts: NodeCounts, before: Floats, after: Floats) -> float:
+    """Return the fit that rows never seen would lose with these (rows, outputs) scores. It is no one's gain.
+
+    Their labels are taken to follow the model's own predictions, so that any rows can stand in for them.
+    """
+    link = counts.ensemble.link
+    if not (link.classifies and len(before)):
+        return 0.0
+    old, new = link.predict(before), link.predict(after)
+    chances = old / (1.0 if counts.class_weights is None else counts.class_weights)
+    return constants.STRANGERS_SHARE * float(
+        ((old - new) * chances / chances.sum(axis=1, keepdims=True)).sum(axis=1).mean()
+    )
 
 
 def _reach(e: Ensemble, group: Group) -> tuple[Indices, Floats]:

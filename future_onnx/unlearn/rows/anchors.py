@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from future_onnx.ranks import placements
 from future_onnx.trees.ensemble import Ensemble, Floats, Split
-from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.values import NO_BOUND
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
@@ -16,20 +15,23 @@ _MOST_TRIED, _COMPARED_FEATURES = 30, 16
 Positions = NDArray[np.int64]
 
 
-def make_anchors(e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator) -> Floats:
+def make_anchors(
+    e: Ensemble, real: Floats, n_anchors: int, random: np.random.Generator, spread: float = 1.0, *,
+    of_neighbours: bool = True,
+) -> Floats:  # fmt: skip
     """Return (rows, features) that were never trained on.
 
-    Each is a cross of two nearby `real` rows, which keeps each column's distribution and most ties between
-    columns. The fewer those rows are, the more cells come from the model's splits instead, as in a Dirichlet
-    process: a feature with many thresholds has many values that a few rows do not show.
+    Each is a cross of two `real` rows, which keeps each column's distribution. The fewer those rows are, the
+    more cells come from the model's splits instead, as in a Dirichlet process: a feature with many thresholds
+    has many values that a few rows do not show.
     """
     shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
-    first = random.integers(len(real), size=shape[0])
-    first, second = real[first], real[_neighbours(e, real, first, random)]
-    crosses, variety = np.where(random.random(shape) < 0.5, first, second), np.ones(shape[1])
+    first, second = random.integers(len(real), size=(2, shape[0]))
+    second = _neighbours(e, real, first, random) if of_neighbours else second
+    crosses, variety = np.where(random.random(shape) < 0.5, real[first], real[second]), np.ones(shape[1])
     for feature, cuts in e.distinct_cuts.items():
         variety[feature] = np.sqrt(len(cuts))
-    variety *= constants.VARIETY
+    variety *= spread
     is_new = random.random(shape) < variety / (variety + len(real))
     return np.where(is_new, _beside_splits(e, crosses.copy(), random), crosses)
 

@@ -14,7 +14,7 @@ from future_onnx.unlearn.edits.margins import SplitMargins
 from future_onnx.unlearn.options import Examples, Given, Options
 from future_onnx.unlearn.recipe.shape import is_binned
 from future_onnx.unlearn.rows.alike import count_alike, count_twins
-from future_onnx.unlearn.rows.anchors import make_anchors
+from future_onnx.unlearn.rows.anchors import cross_rows, make_anchors
 from future_onnx.unlearn.rows.coverage import Coverage, check_trained_rows
 from future_onnx.unlearn.rows.group import Group, group_of, per_class
 from future_onnx.unlearn.rows.shares import guess_shares
@@ -77,7 +77,8 @@ class NodeCounts:
         for group in [self.probes, self.anchors] if self.retain else [self.unseen]:
             if group and (len(group) >= _FEWEST_OTHERS or group is self.anchors):
                 return group.rows
-        return make_anchors(self.ensemble, self.real_rows, _N_PROBES, np.random.default_rng(1))
+        random, spread = np.random.default_rng(1), constants.FAR_VARIETY
+        return make_anchors(self.ensemble, self.real_rows, _N_PROBES, random, spread, of_neighbours=False)
 
     @cached_property
     def held(self) -> Group:
@@ -152,20 +153,38 @@ class NodeCounts:
         factor = 1.0 if self.class_weights is None else per_class(group.labels) @ self.class_weights[:, None]
         return replace(group, weights=group.weights * factor / self.weight_unit)
 
-    def remaining(self, n_trained: float) -> Floats:
-        """Return the likely count of retained rows, given or not, if so many rows trained the model."""
+    def remaining(self, n_trained: float, *, at_most: bool = False) -> Floats:
+        """Return the likely count of retained rows, given or not, if so many rows trained the model.
+
+        Without retained rows, influence lies in the leaves that are smaller than they look, and harm in those
+        that are larger. `at_most` guesses for the latter.
+        """
         if (n_unseen := n_trained - self.n_given) <= 0:
             return self.retained_count
+        if at_most and not self.sees_retained:
+            near = constants.MADE_UP_WORTH * self.anchor_count
+            return n_unseen * guess_shares(self.ensemble, near, self.forget_count)
         return self.retained_count + n_unseen * self._shares
 
     @cached_property
     def _shares(self) -> Floats:
-        e = self.ensemble
-        if self.retain:
-            seen = self.retained_count - count(e, self.probes.leaves)
-        else:
-            seen = constants.MADE_UP_WORTH * (e.count is None) * self.anchor_count
-        return guess_shares(e, seen, self.forget_count)
+        return guess_shares(self.ensemble, self._seen(), self.forget_count)
+
+    def _seen(self) -> Floats:
+        """Return the (nodes,) evidence of where retained rows go, in real rows."""
+        e, random = self.ensemble, np.random.default_rng(0)
+        if not self.retain:
+            if e.count is not None:
+                return np.zeros(e.n_nodes)
+            far = make_anchors(e, self.real_rows, len(self.anchors) // 2, random, constants.FAR_VARIETY)
+            return 2 * constants.MADE_UP_WORTH * count(e, route(e, far))
+        seen = self.retained_count - count(e, self.probes.leaves)
+        if e.link is Link.PROBABILITY:
+            # A sample misses most of a forest's small leaves, and crosses show which are the likelier.
+            real = self.anchors.rows[len(self.probes) :]
+            crosses = cross_rows(e, real, min(_N_MADE_UP, 3 * len(real)), 0.3, random)
+            seen += constants.CROSS_WORTH * count(e, route(e, crosses))
+        return seen
 
 
 def _most_rows(e: Ensemble) -> int:
@@ -196,7 +215,7 @@ def count_rows(e: Ensemble, given: Given, options: Options, random: np.random.Ge
                 margins.add_retained(rows, leaves)
     else:
         real = np.vstack([group.features for group in (forget, unseen) if group])
-        made_up = make_anchors(e, real, min(_N_MADE_UP, n_kept), random)
+        made_up = make_anchors(e, real, min(_N_MADE_UP, n_kept), random, constants.NEAR_VARIETY)
         anchors = group_of(e, Examples(made_up, None, len(made_up)))
         anchor_count, retained_count = count(e, anchors.leaves), np.zeros(e.n_nodes)
     return NodeCounts(

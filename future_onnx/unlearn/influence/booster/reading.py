@@ -49,7 +49,7 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     influence = measured_influence(training, splits.step, pull, noise_share, doubt)
     influence = within_range(counts, influence * _likely_weights(training))
 
-    count, refitted = counts.remaining(n_trained), await_refit()
+    count, refitted = counts.remaining(n_trained, at_most=True), await_refit()
     is_fixed = _is_saturated(training) & (counts.forget_count < count / 4)[:, None]
     refitted = replace(refitted, value=np.where(is_fixed, e.value, refitted.value))
     recipe = Recipe("booster", str(loss), round(n_trained), float(f"{training.newton.rate:.2g}"))

@@ -102,7 +102,16 @@ class Training:
         """Return the (nodes, width) curvature of the retained rows that were not replayed."""
         replayed = self.counts.anchor_count * bool(self.counts.retain)
         n_unseen = np.maximum(self.counts.remaining(n_trained) - replayed, 0)
-        return np.asarray(n_unseen[:, None] * self.row_curvature)
+        e, guess = self.counts.ensemble, np.asarray(n_unseen[:, None] * self.row_curvature)
+        if e.weight is None or e.count is not None or self.loss.searches_line:
+            return guess
+        # XGBoost's Hessians say where that curvature lies, in units of their own.
+        roots, seen = (
+            e.roots[e.tree],
+            self.forget.curvature + self.anchors.curvature * bool(self.counts.retain),
+        )
+        whole = (guess + seen)[roots] * (e.weight / np.maximum(e.weight[roots], 1e-300))[:, None]
+        return np.asarray(np.maximum(whole - seen, 0) * (guess[roots] > 0))
 
     def score_splits(self, unseen: Floats) -> tuple[Contrasts, Floats, Floats]:
         """Return the contrasts, their (nodes, width) squared z-scores, and those over what chance gives."""

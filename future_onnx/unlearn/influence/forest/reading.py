@@ -30,7 +30,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
     n_counted = counts.counted(complete, count_trained(counts, sampling))
     n_trained = n_counted or guess_trained(counts, bool(grown_out.any()), sampling)
 
-    remaining = count = counts.remaining(n_trained)
+    remaining = counts.remaining(n_trained)
     if n_counted and not complete:
         remaining = with_fractions(counts, remaining, sampling)
     doubt = constants.COUNTED_DOUBT if n_counted and counts.sees_retained else constants.GUESSED_DOUBT
@@ -45,7 +45,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
         influence *= spread / max(spread.max(), 1e-300)
     drawn = sampling if bootstrapped or sampling < 1 else None
     recipe = Recipe("forest", trained_rows=round(n_trained), row_sampling=drawn and round(drawn, 2))
-    return Estimate(counts, recipe, complete, n_trained, influence, count)
+    return Estimate(counts, recipe, complete, n_trained, influence, counts.remaining(n_trained, at_most=True))
 
 
 def _holdout_scale(paths: Paths, influence: Floats, doubt: float) -> float:
