@@ -35,7 +35,7 @@ NEARBY_WEIGHT = 0.75  # of those branches against the formula, for a person with
 SHAPE_WORTH = 2.0  # in rows, of a tree's shape as evidence of where rows go
 MADE_UP_WORTH = 0.05  # of a made-up row, likewise
 CROSS_WORTH = 0.3  # and of a cross of two retained rows
-NEAR_VARIETY = 1.4  # how far made-up rows stray from real ones, when they hold others still
+NEAR_VARIETY = 1.2  # how far made-up rows stray from real ones, when they hold others still
 FAR_VARIETY = 2.5  # and when they size the nodes for the influence
 
 # A booster's edit

@@ -61,9 +61,12 @@ def check_class_weights(stated: Floats, shown: Floats) -> None:
 
 
 def balancing(counts: NodeCounts) -> Floats:
-    """Return the (classes,) weights that give each the same total. Half a row is added to each."""
-    n_rows = _class_sizes(counts) + 0.5
-    return np.asarray(n_rows.mean() / n_rows)
+    """Return the (classes,) weights that give each the same total, as expected under a flat prior.
+
+    One over a class's share of a few rows would run low for a rare class, and so tilt every edit one way.
+    """
+    n_rows = _class_sizes(counts)
+    return np.asarray((n_rows.sum() + len(n_rows) - 1) / len(n_rows) / np.maximum(n_rows, 1))
 
 
 def _class_sizes(counts: NodeCounts) -> Floats:

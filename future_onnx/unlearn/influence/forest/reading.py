@@ -36,8 +36,8 @@ def read_forest(counts: NodeCounts) -> Estimate:
     doubt = constants.COUNTED_DOUBT if n_counted and counts.sees_retained else constants.GUESSED_DOUBT
     paths, bootstrapped = measure_gain(Paths.of(counts, remaining, grown_out, sampling), n_trained, doubt)
     influence = refine(paths, bootstrapped, complete)
-    # The bootstrap is the better holdout. Beside it, the user's only checks that the rows were trained on.
-    scale = _holdout_scale(paths, influence, 0 if bootstrapped else doubt)
+    # Beside a bootstrap or the file's counts, which say more, a holdout only checks what was trained on.
+    scale = _holdout_scale(paths, influence, 0 if bootstrapped or e.count is not None else doubt)
     influence = within_range(counts, scale * influence)
     if not e.link.classifies and e.value.shape[1] > 1:
         # Splits shared by several targets were chosen for the one with the largest units.
