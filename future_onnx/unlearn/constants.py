@@ -23,7 +23,8 @@ HOLDOUT_NOISE_POWER = 0.2  # of a split's noise share. A holdout shows the signa
 # A forest's influence
 FOREST_GAIN = 1.45  # a row's pull over its first-order value, until the bootstrap measures it
 LIMITED_GAIN = 1.2  # on that measure, where leaves stopped at a limit on depth or size
-RANDOM_CUT_SEARCH = 0.45  # what the choice among random cuts adds to a row's share in its leaves
+RANDOM_CUT_GAIN = 1.2  # in place of FOREST_GAIN, where thresholds were drawn at random
+RANDOM_CUT_SEARCH = 0.45  # what their choice adds to a row's share in its leaves
 FOREST_NOISE_Z2 = 4.0  # squared z-score past which a split is more signal than noise
 FOREST_MEDIAN_Z2 = 3.0  # of all splits, from which the training rows are counted
 DRAWN_SHARE = 0.85  # of the most that the votes allow, when they show a small bootstrap

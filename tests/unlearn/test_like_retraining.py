@@ -59,7 +59,7 @@ def test_a_small_bootstrap_is_read_from_the_votes(share):
 
 def test_a_holdout_corrects_a_formula_that_is_far_out(monkeypatch):
     experiment = trial("extra", "binary", min_samples_leaf=3)
-    monkeypatch.setattr(constants, "FOREST_GAIN", 0.4)
+    monkeypatch.setattr(constants, "RANDOM_CUT_GAIN", 0.4)
     monkeypatch.setattr(constants, "RANDOM_CUT_SEARCH", 0.1)
     forget, holdout = examples(experiment.rows[:300], experiment.labels[:300]), make_rows("binary", 2000, 13)
     blind, measured = (

@@ -12,6 +12,7 @@ from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.values import is_among
 from future_onnx.unlearn.influence.contrasts import Contrasts, dots
 from future_onnx.unlearn.influence.scale import Split
+from future_onnx.unlearn.recipe.shape import has_random_cuts
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group, repeats_label
 
@@ -43,8 +44,8 @@ class Paths:
             strength *= np.sqrt(np.maximum(n_classes - 1, 1)).take(e.parent, axis=0)
         damping = np.sqrt(1 + strength * strength)
         noise_share = 1 / (damping * np.sqrt(damping))
-        pull = z2 * noise_share * splits.leverage
-        return cls(counts, splits, noise_share, pull, grown_out, sampling, constants.FOREST_GAIN)
+        gain = constants.RANDOM_CUT_GAIN if has_random_cuts(e) else constants.FOREST_GAIN
+        return cls(counts, splits, noise_share, z2 * noise_share * splits.leverage, grown_out, sampling, gain)
 
     @property
     def votes(self) -> Floats:
