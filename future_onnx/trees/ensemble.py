@@ -49,8 +49,8 @@ class Link(StrEnum):
             odds_against: Floats = np.exp(np.minimum(-scores, 80))
             return 1 / (1 + odds_against)
         if self is Link.SOFTMAX:
-            odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-            odds /= odds.sum(axis=1, keepdims=True)
+            odds: Floats = np.exp(scores - scores.max(axis=-1, keepdims=True))
+            odds /= odds.sum(axis=-1, keepdims=True)
             return odds
         return scores
 

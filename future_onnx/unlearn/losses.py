@@ -44,8 +44,11 @@ def _huber(labels: Floats, means: Floats, delta: float) -> tuple[Floats, Floats]
 def _quantile(labels: Floats, means: Floats, level: float) -> tuple[Floats, Floats]:
     """The curvature is the density of errors at 0, to which a row adds the more the nearer it lies."""
     error = np.abs(labels - means)
+    typical = (
+        np.median(error, axis=(1, 2), keepdims=True) if error.ndim == 3 else np.median(error)
+    )  # by round
     residual = np.where(labels < means, level - 1, level)
-    return residual, (level**2 + (1 - level) ** 2) / (error + np.median(error) + 1e-100)
+    return residual, (level**2 + (1 - level) ** 2) / (error + typical + 1e-100)
 
 
 def _cross_entropy(labels: Floats, means: Floats, _: float) -> tuple[Floats, Floats]:

@@ -97,7 +97,7 @@ def _keep_helpful_moves(
     Trees take turns in random order, each for its share of the way, so that no part of the file bears it all.
     """
     before = forest.ensemble
-    old_leaves = route(before, objective.rows)
+    old_leaves, new_leaves = route(before, objective.rows), route(after, objective.rows)
     scores = before.base + sum_leaves(before, old_leaves, before.value)
     original, threshold = torch.tensor(scores), before.threshold.copy()
 
@@ -106,12 +106,11 @@ def _keep_helpful_moves(
 
     turns = np.array_split(random.permutation(before.n_trees), min(_N_TURNS, before.n_trees))
     for done, trees in enumerate(turns, start=1):
-        turn, goal = after.only(trees), objective.partway(done / len(turns))
-        old, new = old_leaves[trees], route(turn, objective.rows)
+        goal, old, new = objective.partway(done / len(turns)), old_leaves[trees], new_leaves[trees]
         tree, row, node = partings(before, old, new)
         source, destination = old[tree, row], new[tree, row]
         shifted = scores[row]
-        columns = turn.first_output[tree, None] + np.arange(before.value.shape[1])
+        columns = before.first_output[trees[tree], None] + np.arange(before.value.shape[1])
         shifted[np.arange(len(row))[:, None], columns] += before.value[destination] - before.value[source]
         change = losses(shifted, row) - losses(scores[row], row)
         helpful = goal.pick(Crossings(before.n_nodes, node, row, shifted, change), scores)
