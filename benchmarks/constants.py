@@ -34,23 +34,18 @@ class Role:
 # or those that keep a file natural (VISIBLE_CHANGE, THRESHOLD_WEIGHT, LAST_SPLIT_SHARE).
 ROLES = {
     "CANDIDATE_POWER": Role("booster", (ALL,), 0.15),
-    "BOOSTER_NOISE_STRENGTH": Role("booster", (ALL,), 1e6),
     "BOOSTER_GAIN": Role("booster", (ALL,), 1),
-    "SYMMETRIC_GAIN": Role("catboost", (ALL, NONE), "BOOSTER_GAIN"),
-    "BLIND_GAIN": Role("booster", (NONE,), 1),
     "LATE_STRENGTH": Role("booster", (TENTH,), 2),
-    "SYMMETRIC_LATE_STRENGTH": Role("catboost", (TENTH, NONE), "LATE_STRENGTH"),
     "COUNTED_DOUBT": Role("booster", (ALL,), 0),
     "GUESSED_DOUBT": Role("booster", (TENTH,), "COUNTED_DOUBT"),
     "LATE_DOUBT": Role("booster", (ALL,), 0),
     "SIGNAL_AGE": Role("booster", (ALL,), 0),
     "SIGNAL_DOUBT": Role("booster", (ALL,), 0),
-    "HOLDOUT_PRIOR_DOUBT": Role("booster", (HOLDOUT,), 1e3),
     "HOLDOUT_NOISE_POWER": Role("booster", (HOLDOUT,), 1),
     "FOREST_GAIN": Role("forest", (TENTH,), 1),
+    "LIMITED_GAIN": Role("forest", (TENTH,), 1),
     "RANDOM_CUT_GAIN": Role("extra", (TENTH, NONE), "FOREST_GAIN"),
     "RANDOM_CUT_SEARCH": Role("extra", (TENTH, NONE), 0),
-    "FOREST_GAIN_DOUBT": Role("forest", (TENTH,), "GUESSED_DOUBT"),
     "FOREST_NOISE_Z2": Role("forest", (TENTH,), 1e6),
     "FOREST_MEDIAN_Z2": Role("forest", (TENTH,), 1),
     "DRAWN_SHARE": Role("drawn", (TENTH, NONE), 1),
@@ -62,11 +57,9 @@ ROLES = {
     "REGRESSOR_AIM": Role("booster", (TENTH,), 1, is_edit=True),
     "BLIND_AIM": Role("booster", (NONE,), 1, is_edit=True),
     "STRANGERS_SHARE": Role("booster", (TENTH,), 0, is_edit=True),
-    "PURE_WEIGHT": Role("forest", (TENTH,), "MIXED_WEIGHT", is_edit=True),
-    "MIXED_WEIGHT": Role("forest", (TENTH,), "PURE_WEIGHT", is_edit=True),
+    "FOREST_WEIGHT": Role("forest", (TENTH,), "LEAF_WEIGHT", is_edit=True),
     "MOST_STEP_COST": Role("forest", (TENTH,), 1e9, is_edit=True),
     "MOST_SHARED": Role("forest", (TENTH,), 0, is_edit=True),
-    "RIVAL_SHARE": Role("forest", (TENTH,), 1, is_edit=True),
 }
 
 

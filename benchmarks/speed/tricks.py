@@ -81,17 +81,8 @@ def _importing(module: str) -> Work:
 def _forgetting(case: Case, change: str) -> Work:
     script = f"import future_onnx.cli as c\n{change}\nc.main()"
     rows = "--forget", case.table_file("forget"), "--retain", case.table_file("retain")
-    command = [
-        sys.executable,
-        "-c",
-        script,
-        "forget",
-        case.model_file(),
-        *rows,
-        "--dry-run",
-        "--threads",
-        "1",
-    ]
+    options = "--dry-run", "--threads", "1"
+    command = [sys.executable, "-c", script, "forget", case.model_file(), *rows, *options]
     return partial(subprocess.run, command, check=True, capture_output=True)
 
 

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 import future_onnx
 from benchmarks.leaks.trials import Trials, given, untouched
+from future_onnx.ranks import placements
 from future_onnx.trees.routing import route
 from future_onnx.trees.sweeps import count, sum_up
+from future_onnx.unlearn.fractions import label_unit
 from tests.zoo import make_rows, train
 
 BALANCE = 1  # a column of amounts, each its owner's own
@@ -108,3 +111,18 @@ def subtract_everyone(data, forget, retain):
 )
 def test_forget_rows_have_statistics_like_strangers(recipe, edit, bounds):
     assert bounds[0] < trials(recipe).paths_auc(edit, n_forget=100, n_trials=8) < bounds[1]
+
+
+def test_forget_rows_leaves_do_not_pile_up_at_the_least_size():
+    rows, labels = make_rows("binary", 4000, seed=21)
+    data = train("forest", rows[:2000], labels[:2000], "treelite", n_estimators=200, min_samples_leaf=5)[1]
+    (e,) = future_onnx.forget(data, (rows[:200], labels[:200])).model.ensembles
+    own, strangers = ((e.weight[route(e, part)] == 5).mean(axis=0) for part in (rows[:200], rows[2000:]))
+    assert placements(own, strangers).mean() == pytest.approx(0.5, abs=0.07)
+
+
+def test_prices_keep_their_grid_though_their_cap_lies_off_it():
+    rows, labels = make_rows("regression", 2000, seed=21)
+    prices = np.minimum(100 * np.rint(100 * labels), 100 * np.rint(np.quantile(100 * labels, 0.97)) + 1)
+    model = future_onnx.load(train("extra", rows, prices, "treelite", min_samples_leaf=3)[1])
+    assert label_unit(model.ensembles[0], prices) == 100

@@ -12,6 +12,7 @@ from future_onnx.unlearn.losses import LOSSES
 from future_onnx.unlearn.methods import unlearn
 from future_onnx.unlearn.options import Given, Options
 from future_onnx.unlearn.rows import counts
+from future_onnx.unlearn.rows.anchors import cross_rows
 from tests.unlearn.trials import MOST_LEFT, Trial, examples, fit, forget_first, trial
 from tests.zoo import export, make_rows
 from tests.zoo.trainers import make_estimator
@@ -151,6 +152,34 @@ def test_rows_too_many_to_replay_still_give_the_trainers_settings(trainer, monke
     assert len(counted.anchors) < len(rows) / 3
     assert (newton.rate, newton.damping) == pytest.approx((0.2, 3), rel=0.01)
     assert forget_first(model, rows, labels, 80).knowledge == "all"
+
+
+@pytest.mark.parametrize("share", [1, 0.1])
+@pytest.mark.parametrize(("task", "depth"), [("binary", 8), ("regression", 8), ("multiclass", 6)])
+def test_symmetric_trees(task, depth, share):
+    experiment = trial("catboost", task, depth=depth)
+    assert 1 / 2 < experiment.forget(share).recipe.trained_rows / len(experiment.rows) < 2
+    # That count is rough, and these short boosters overshoot by as much as it falls short.
+    experiment.check(share, trained_rows=len(experiment.rows), known_miss=ROUGH[1] * (task == "multiclass"))
+
+
+def test_a_files_hessians_say_where_the_rows_not_given_lie():
+    rows, labels = make_rows("binary", 3000, seed=11)
+    (e,) = fit("xgboost", rows, labels, "treelite").ensembles
+    counted = counts.count_rows(
+        e, Given(examples(rows[:50], labels[:50])), Options(), np.random.default_rng(0)
+    )
+    training = Training.of(counted, Booster(counted, side_by_side=False), LOSSES["logistic"])
+    mass = (training.unseen_curvature(len(rows)) + training.forget.curvature)[:, 0]
+    assert np.std(np.log(mass / e.weight)[e.is_leaf]) < 0.2
+
+
+def test_made_up_rows_stay_where_real_ones_live():
+    random = np.random.default_rng(0)
+    coast = random.uniform(size=(600, 1)) + random.normal(0, 0.01, (600, 2))
+    (e,) = fit("xgboost", coast, np.sin(20 * coast[:, 0])).ensembles
+    inland = np.abs(np.diff(cross_rows(e, coast, 2000, 0.3, random)))
+    assert np.quantile(inland, 0.9) < 0.1  # Crosses of strangers give 0.6.
 
 
 def test_a_log_link():

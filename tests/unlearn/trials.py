@@ -17,6 +17,7 @@ SETTINGS = {
     "extra": {"n_estimators": 40},
     "xgboost": {"n_estimators": 60, "max_depth": 5},
     "lightgbm": {"n_estimators": 100, "num_leaves": 24},
+    "catboost": {"iterations": 150, "learning_rate": 0.06},
     "gbdt": {"n_estimators": 40, "max_depth": 5},
 }
 MOST_LEFT = {1: 0.15, 0.1: 0.25, 0: 0.35}  # by the share of the retained rows given

@@ -1,7 +1,8 @@
 """Takes the forget rows out of a forest's leaves, leaving only values that training could give.
 
-A leaf of several labels loses one of the row's draws. Any other leaf goes, and its sibling takes over.
-Each row takes the cheapest of these steps until it scores as if it had not been seen.
+In a leaf of several labels, one of the row's draws passes to someone else. Were it just removed, the row's
+leaves would be the smaller, and pile up at the trainer's least size. Any other leaf goes, and its sibling
+takes over. Each row takes the cheapest of these steps until it scores as if it had not been seen.
 """
 
 from dataclasses import dataclass, replace
@@ -113,10 +114,10 @@ def _offer(
         votes = np.where((own * (1 - own)).max(axis=1, keepdims=True) > 1e-6, own, votes)
     votes = np.where(known.common[leaves, None], own, votes)
     n_left = (np.full(len(rows), np.nan) if known.draws is None else known.draws[leaves]) - 1
-    others = own + (own - labels) / n_left[:, None]
-    heirs = _heirs(e, labels, others, known.unit, random)
+    rest = own + (own - labels) / n_left[:, None]  # the mean of the other draws
+    heirs = _heirs(e, labels, rest, known.unit, random)
     passed_on = own + (heirs - labels) / (n_left[:, None] + 1)
-    swaps = _is_within(others, known.bounds) & _is_within(passed_on, known.bounds)
+    swaps = _is_within(rest, known.bounds) & _is_within(passed_on, known.bounds)
     votes[swaps] = passed_on[swaps]
     return _Steps(heirs - labels, leaves, votes, np.where(swaps, n_left, known.count[leaves]), swaps)
 

@@ -58,7 +58,7 @@ def _neighbours(e: Ensemble, rows: Floats, chosen: Positions, random: np.random.
     for feature in np.argsort(-n_splits)[: _COMPARED_FEATURES * (n_tried > 1)]:
         ranks = placements(rows[:, feature], rows[:, feature]).astype(np.float32)
         distances += np.abs(ranks[tried] - ranks[chosen])
-    return tried[distances.argmin(axis=0), np.arange(len(chosen))]
+    return np.asarray(tried[distances.argmin(axis=0), np.arange(len(chosen))])
 
 
 def _beside_splits(e: Ensemble, rows: Floats, random: np.random.Generator) -> Floats:

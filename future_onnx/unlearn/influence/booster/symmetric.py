@@ -16,13 +16,16 @@ FEWEST_ROWS = 100  # Fewer reach too few of the small leaves to speak for them.
 def count_by_occupancy(counts: NodeCounts) -> float | None:
     """Return the number of rows that would reach every leaf with a value.
 
-    Leaves are found at an even pace in the logarithm of the rows. By Good and Turing, that pace is the number
-    of leaves found just once.
+    By Good and Turing, the leaves found just once are the pace at which more are found, in the logarithm of
+    the rows. The pace slows as the trees fill, by about the root of the leaves that are still empty.
     """
     seen = counts.coverage
     if seen.n_given < FEWEST_ROWS or not seen.n_lone:
         return None
-    return float(seen.n_given * np.exp(min(seen.n_empty / seen.n_lone, 10)))
+    never_filled = int(counts.ensemble.is_leaf.sum()) - seen.n_leaves
+    still_empty = never_filled + seen.n_empty
+    log_ratio = 2 * (still_empty - np.sqrt(still_empty * never_filled)) / seen.n_lone
+    return float(seen.n_given * np.exp(min(log_ratio, 10)))
 
 
 def level_strength(e: Ensemble, mass: Floats, damping: float, z2: Floats, chance: float) -> Floats:
