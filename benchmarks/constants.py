@@ -57,7 +57,8 @@ ROLES = {
     "REGRESSOR_AIM": Role("booster", (TENTH,), 1, is_edit=True),
     "BLIND_AIM": Role("booster", (NONE,), 1, is_edit=True),
     "STRANGERS_SHARE": Role("booster", (TENTH,), 0, is_edit=True),
-    "FOREST_WEIGHT": Role("forest", (TENTH,), "LEAF_WEIGHT", is_edit=True),
+    "PURE_WEIGHT": Role("forest", (TENTH,), "MIXED_WEIGHT", is_edit=True),
+    "MIXED_WEIGHT": Role("forest", (TENTH,), "PURE_WEIGHT", is_edit=True),
     "MOST_STEP_COST": Role("forest", (TENTH,), 1e9, is_edit=True),
     "MOST_SHARED": Role("forest", (TENTH,), 0, is_edit=True),
 }

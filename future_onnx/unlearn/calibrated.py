@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy as np
 
 from future_onnx.kernels import in_background, n_threads
-from future_onnx.trees.ensemble import Ensemble
+from future_onnx.trees.ensemble import Ensemble, Link
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits import pruning, traces
 from future_onnx.unlearn.edits.draws import take_out
@@ -56,7 +56,8 @@ def _edit_forest(estimate: Estimate, options: Options, random: np.random.Generat
     start = pruning.drop_own_leaves(
         counts, start if estimate.complete else traces.drop_crowded(counts, start)
     )
-    weight = constants.FOREST_WEIGHT
+    is_pure = start.link is Link.PROBABILITY and pruning.is_mixed(start).sum() < start.is_leaf.sum() / 10
+    weight = constants.PURE_WEIGHT if is_pure else constants.MIXED_WEIGHT
     edited = fit_thresholds(estimate, start, wanted, options, random, row_weight=weight, is_last=False)
     edited = take_out(counts, edited, wanted, estimate.count, random, keeps_leaves=options.edit != "all")
     check_harm(estimate, start, edited)

@@ -49,7 +49,8 @@ STRANGERS_SHARE = 0.6  # of the fit that the anchors lose by their own predictio
 VISIBLE_CHANGE = 0.04  # of the leaves, past which thresholds move first
 
 # A forest's edit
-FOREST_WEIGHT = 2.0  # how many retained rows a forget row outweighs when thresholds move
+PURE_WEIGHT = 10.0  # how many retained rows a forget row outweighs, among pure leaves. Deletions show more.
+MIXED_WEIGHT = 2.0  # and among mixed ones, which can pass draws on instead
 LAST_SPLIT_SHARE = 0.3  # of the moves between two leaves that are taken
 MOST_STEP_COST = 1000.0  # rows that one step may move, for a row with all to lose
 MOST_SHARED = 0.3  # of a row's progress, that strangers make too

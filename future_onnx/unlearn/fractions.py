@@ -46,7 +46,7 @@ def label_unit(e: Ensemble, labels: Floats) -> float | None:
 def guess_draws(
     e: Ensemble, leaves: NDArray[np.integer], count: Floats, unit: float | None, random: np.random.Generator
 ) -> Floats:
-    """Return the (nodes,) likely draws in these leaves, and NaN where a leaf cannot pass one on unseen.
+    """Return the (nodes,) likely draws in these leaves, and NaN where a leaf cannot lose one unseen.
 
     A fraction hides any factor common to its counts, so that is drawn by how usual each size of leaf is in
     the file, and by the (nodes,) rough `count` of other rows. Guesses that ran low or high would show.

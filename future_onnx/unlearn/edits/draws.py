@@ -1,8 +1,8 @@
 """Takes the forget rows out of a forest's leaves, leaving only values that training could give.
 
-In a leaf of several labels, one of the row's draws passes to someone else. Were it just removed, the row's
-leaves would be the smaller, and pile up at the trainer's least size. Any other leaf goes, and its sibling
-takes over. Each row takes the cheapest of these steps until it scores as if it had not been seen.
+A leaf of several labels loses one of the row's draws. Where its size and not its depth ended the growth, the
+draw passes to someone else, or the row's leaves would pile up at the trainer's least size. Any other leaf
+goes, and its sibling takes over. Each row takes the cheapest of these steps until it scores as if unseen.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from future_onnx.unlearn import constants
 from future_onnx.unlearn.edits.pruning import drop, has_common_label, is_mixed, is_pinned, siblings
 from future_onnx.unlearn.fractions import guess_draws, label_unit
 from future_onnx.unlearn.influence.contrasts import dots
+from future_onnx.unlearn.recipe.shape import depth_limit
 from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import Group, per_class
 
@@ -37,6 +38,7 @@ class _Leaves:
     unit: float | None  # of the labels' grid
     bounds: tuple[float, float]  # of the forest's votes and the retained labels
     pinned: Flags
+    deepest: Flags  # leaves at the depth limit
     common: Flags  # leaves that may hold any number of rows, and so stay
 
 
@@ -44,11 +46,11 @@ class _Leaves:
 class _Steps:
     """What could be done for each of (steps,) pairs of a forget row and a leaf that it reaches."""
 
-    change: Floats  # (steps, outputs) in the label of a draw that passes to someone else
+    change: Floats  # (steps, outputs) in the sum of the leaf's labels
     leaves: Indices
     votes: Floats  # (steps, outputs) that the row would get instead
     n_others: Floats  # rows that would move with it
-    swaps: Flags  # a draw, rather than the whole leaf
+    redraws: Flags  # a draw, rather than the whole leaf
 
 
 def take_out(
@@ -63,7 +65,8 @@ def take_out(
     votes = np.vstack([e.value[e.is_leaf] * e.n_voters, counts.anchors.labels - e.base])
     draws = None if keeps_leaves else guess_draws(e, route(e, forget.rows), count, unit, random)
     bounds = (0.0, 1.0) if e.link is Link.PROBABILITY else (votes.min(), votes.max())
-    known = _Leaves(count, draws, unit, bounds, is_pinned(counts.ensemble), has_common_label(e))
+    deepest = counts.ensemble.depth == (depth_limit(counts.ensemble) or -2)
+    known = _Leaves(count, draws, unit, bounds, is_pinned(counts.ensemble), deepest, has_common_label(e))
     influence = np.einsum("nk,nk->n", forget.scores - wanted, towards).clip(0)
     expected, shared = None, 0.0
     for pace in _PACE:
@@ -84,7 +87,7 @@ def take_out(
         gain, lead = (dots(own - to, towards[rows])[:, 0] for to in (steps.votes, wanted[rows] - e.base))
         # A leaf goes for its own vote, whatever takes over. Were that asked too, each leaf that stayed would
         # have a twin that suits the row better.
-        may_take = (np.abs(gain) > 1e-9) & (np.where(steps.swaps, gain, lead) > 0)
+        may_take = (np.abs(gain) > 1e-9) & (np.where(steps.redraws, gain, lead) > 0)
         cost = steps.n_others * np.abs(gain)
         gain *= may_take & (cost < _LEAST_COST + constants.MOST_STEP_COST * excess[rows])
         # Rows already past their mark count against the others, so that the whole does not overshoot.
@@ -115,11 +118,13 @@ def _offer(
     votes = np.where(known.common[leaves, None], own, votes)
     n_left = (np.full(len(rows), np.nan) if known.draws is None else known.draws[leaves]) - 1
     rest = own + (own - labels) / n_left[:, None]  # the mean of the other draws
+    is_passed = ~known.deepest[leaves, None]
     heirs = _heirs(e, labels, rest, known.unit, random)
-    passed_on = own + (heirs - labels) / (n_left[:, None] + 1)
-    swaps = _is_within(rest, known.bounds) & _is_within(passed_on, known.bounds)
-    votes[swaps] = passed_on[swaps]
-    return _Steps(heirs - labels, leaves, votes, np.where(swaps, n_left, known.count[leaves]), swaps)
+    new = np.where(is_passed, own + (heirs - labels) / (n_left[:, None] + 1), rest)
+    redraws = _is_within(rest, known.bounds) & _is_within(new, known.bounds)
+    votes[redraws] = new[redraws]
+    change = (heirs + e.base) * is_passed - (labels + e.base)
+    return _Steps(change, leaves, votes, np.where(redraws, n_left, known.count[leaves]), redraws)
 
 
 def _heirs(
@@ -161,22 +166,24 @@ def _choose(gain: Floats, cost: Floats, quota: Floats, random: np.random.Generat
 
 def _take(e: Ensemble, steps: _Steps, chosen: Positions, known: _Leaves) -> Ensemble:
     """Take the chosen steps, and keep the draws up to date."""
-    swapped, whole = chosen[steps.swaps[chosen]], chosen[~steps.swaps[chosen]]
+    redrawn, whole = chosen[steps.redraws[chosen]], chosen[~steps.redraws[chosen]]
     pinned = known.pinned[siblings(e, steps.leaves[whole])]
     if (draws := known.draws) is not None:
-        leaves, place = np.unique(steps.leaves[swapped], return_inverse=True)
+        leaves, place, n_gone = np.unique(steps.leaves[redrawn], return_inverse=True, return_counts=True)
         sums = (e.value[leaves] * e.n_voters + e.base) * draws[leaves, None]
         if known.unit:
             whole_sums = np.rint(sums / known.unit) * known.unit
             sums = np.where(np.isclose(sums, whole_sums, rtol=1e-6, atol=0), whole_sums, sums)
-        np.add.at(sums, place, steps.change[swapped])
-        votes = sums / draws[leaves, None] - e.base
-        had_them, value = _is_within(votes, known.bounds), e.value.copy()
+        np.add.at(sums, place, steps.change[redrawn])
+        n_left = draws[leaves] - n_gone * known.deepest[leaves]
+        votes = sums / np.maximum(n_left, 1)[:, None] - e.base
+        had_them, value = _is_within(votes, known.bounds) & (n_left > 0), e.value.copy()
         if e.reweighted and e.link.classifies:  # Only the top class may count, and then for all of its rows.
             had_them &= per_class(votes).argmax(axis=1) == per_class(value[leaves] * e.n_voters).argmax(
                 axis=1
             )
         value[leaves[had_them]] = np.clip(votes[had_them], *known.bounds) / e.n_voters
+        draws[leaves[had_them]] = np.where(n_left > 1, n_left, np.nan)[had_them]
         value[steps.leaves[whole[pinned]]] = steps.votes[whole[pinned]] / e.n_voters
         e = replace(e, value=value)
         if e.link is Link.PROBABILITY:
