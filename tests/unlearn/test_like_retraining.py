@@ -163,6 +163,15 @@ def test_symmetric_trees(task, depth, share):
     experiment.check(share, trained_rows=len(experiment.rows), known_miss=ROUGH[1] * (task == "multiclass"))
 
 
+def test_a_segment_is_not_taken_for_a_fair_sample_of_symmetric_trees():
+    rows, labels = make_rows("binary", 6000, seed=11)
+    order = np.argsort(-rows[:, 0], kind="stable")
+    rows, labels = rows[order], labels[order]
+    model = fit("catboost", rows, labels, iterations=300, learning_rate=0.1)
+    recipe = forget_first(model, rows, labels, 200, share=0).recipe
+    assert 1 / 5 < recipe.trained_rows / len(rows) < 5
+
+
 def test_a_files_hessians_say_where_the_rows_not_given_lie():
     rows, labels = make_rows("binary", 3000, seed=11)
     (e,) = fit("xgboost", rows, labels, "treelite").ensembles

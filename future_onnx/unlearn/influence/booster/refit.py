@@ -56,15 +56,8 @@ def refit_steps(training: Training, unseen: Floats, n_trained: float) -> Ensembl
     new_gradient, new_curvature = change[..., 0], change[..., 1]
     for trees, members in booster.rounds:
         leaves, nodes = counts.anchors.leaves[trees], slice(e.offsets[trees.start], e.offsets[trees.stop])
-        add_moments(
-            members,
-            leaves,
-            np.zeros(len(leaves), np.intp),
-            counts.anchors,
-            training.loss,
-            scores[None],
-            change,
-        )
+        turn = np.zeros(len(leaves), np.intp)
+        add_moments(members, leaves, turn, counts.anchors, training.loss, scores[None], change)
         curvature = np.maximum(kept[nodes] + scale[nodes] * new_curvature[nodes], 0) + damping
         after = rate[nodes] * (gradient[nodes] + scale[nodes] * new_gradient[nodes]) / curvature
         steps[nodes] += (after - before[nodes]) * e.is_leaf[nodes, None]

@@ -10,6 +10,7 @@ from future_onnx.unlearn.rows.counts import NodeCounts
 from future_onnx.unlearn.rows.group import encode
 
 _ROUGH = 0.3  # a misfit that still tells the share of the rows not given
+_MOST_OVER_GUESS = 6
 
 
 def base_is_their_mean(counts: NodeCounts) -> bool:
@@ -32,10 +33,18 @@ def count_trained(training: Training) -> float | None:
         n_rows = np.median(e.weight[e.roots] / typical)
         return float(n_rows / training.loss.most_damping / sampling)
     if is_symmetric(e):
-        return count_by_occupancy(counts)
+        return _count_symmetric(training)
     if training.loss.searches_line:  # Our own curvature accounts for about this much misfit.
         return counts.n_given if misfit < 2 * _ROUGH else None
     return counts.n_given / (1 - misfit) if misfit < _ROUGH and sampling == 1 else None
+
+
+def _count_symmetric(training: Training) -> float | None:
+    """Rows of one segment miss most leaves, and so count far more than the splits' strength does."""
+    if training.counts.options.trained_rows:  # This count is too rough to contradict anyone.
+        return None
+    n_rows = count_by_occupancy(training.counts)
+    return n_rows if n_rows and n_rows < _MOST_OVER_GUESS * guess_trained(training) else None
 
 
 def guess_trained(training: Training) -> float:

@@ -22,6 +22,7 @@ _EXACT = 1e-3  # a misfit that only rounding explains
 _CLOSE = 0.1  # a misfit below which the damping can be read too
 _FEW_CANDIDATES = 100  # splits that were tried, and that no tree shows
 _MOST_SIGNAL = 0.6  # however short the booster
+_RATES_AGREE = 1.3  # between the rates that all leaves and the large ones show, where rows are a fair sample
 _OWN_ROWS = 3  # forget rows whose residuals tell as much as the usual dispersion
 _PRIOR_ROWS = 10  # that a parent's figure, or the usual one, counts for
 
@@ -95,6 +96,8 @@ class Training:
         if self.newton.is_exact or n_rows < FEWEST_ROWS or (answer * gradient).sum() <= 0:
             return self
         rate = float((answer**2).sum() / (answer * gradient).sum())
+        if rate < self.newton.rate / _RATES_AGREE:  # Rows of one class do not cancel in large leaves.
+            return self
         damping = float((step * (rate * gradient - answer)).sum() / (step**2).sum() * n_trained / n_rows)
         return replace(self, newton=replace(self.newton, rate=rate, damping=max(damping, 0.0)))
 
@@ -106,10 +109,8 @@ class Training:
         if e.weight is None or e.count is not None or self.loss.searches_line:
             return guess
         # XGBoost's Hessians say where that curvature lies, in units of their own.
-        roots, seen = (
-            e.roots[e.tree],
-            self.forget.curvature + self.anchors.curvature * bool(self.counts.retain),
-        )
+        seen = self.forget.curvature + self.anchors.curvature * bool(self.counts.retain)
+        roots = e.roots[e.tree]
         whole = (guess + seen)[roots] * (e.weight / np.maximum(e.weight[roots], 1e-300))[:, None]
         return np.asarray(np.maximum(whole - seen, 0) * (guess[roots] > 0))
 
