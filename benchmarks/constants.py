@@ -35,6 +35,7 @@ class Role:
 ROLES = {
     "CANDIDATE_POWER": Role("booster", (ALL,), 0.15),
     "BOOSTER_GAIN": Role("booster", (ALL,), 1),
+    "BLIND_GAIN": Role("booster", (NONE,), 1),
     "LATE_STRENGTH": Role("booster", (TENTH,), 2),
     "COUNTED_DOUBT": Role("booster", (ALL,), 0),
     "GUESSED_DOUBT": Role("booster", (TENTH,), "COUNTED_DOUBT"),

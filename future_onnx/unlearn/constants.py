@@ -7,6 +7,7 @@ docs/how-it-works.md has the formulas.
 # A booster's influence. A split's strength is its squared z-score over the candidate splits to this power:
 CANDIDATE_POWER = 0.3
 BOOSTER_GAIN = 1.6  # a row's pull over its first-order value, since it goes on to steer later splits
+BLIND_GAIN = 1.25  # on that or a forest's, when forget rows alone make their leaves look large
 LATE_STRENGTH = 0.52  # of late splits, from which the training rows are counted
 RATE_FROM_ANCHORS = 0.7  # the learning rate, over what rows that the model labelled itself make of it
 CLASS_DISPERSION = 0.6  # a classifier's squared residuals over its curvature, until rows show it

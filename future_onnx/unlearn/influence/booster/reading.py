@@ -13,6 +13,7 @@ from future_onnx.unlearn.influence.booster.replay import Booster
 from future_onnx.unlearn.influence.booster.size import base_is_their_mean, count_trained, guess_trained
 from future_onnx.unlearn.influence.booster.training import Training
 from future_onnx.unlearn.influence.estimate import BoosterEstimate, within_range
+from future_onnx.unlearn.influence.scale import FEWEST_ROWS
 from future_onnx.unlearn.losses import Loss
 from future_onnx.unlearn.options import Recipe
 from future_onnx.unlearn.recipe.shape import is_symmetric
@@ -40,7 +41,11 @@ def read_booster(counts: NodeCounts, booster: Booster, loss: Loss) -> BoosterEst
     # Like rows own the nodes where they matter, unless other rows are seen there.
     crowding = counts.crowding(counts.remaining(n_trained) * counts.sees_retained)
     noise_share = 1 / (1 + (strength / crowding) ** 2)
-    pull = constants.BOOSTER_GAIN * training.rates * z2 / crowding * noise_share * splits.leverage
+    gain = constants.BOOSTER_GAIN
+    is_blind = not (counts.sees_retained or is_symmetric(e))  # The latter's empty leaves show their sizes.
+    if e.link.classifies and is_blind and len(counts.forget) >= FEWEST_ROWS:
+        gain *= constants.BLIND_GAIN
+    pull = gain * training.rates * z2 / crowding * noise_share * splits.leverage
     # A file's counts are of the rows that each tree drew, and differ from tree to tree if that is not all.
     is_whole = e.weight is None if e.count is None else not np.ptp(e.count[e.roots])
     is_told = counts.options.trained_rows or counts.options.row_sampling

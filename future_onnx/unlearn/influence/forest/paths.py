@@ -44,7 +44,8 @@ class Paths:
             strength *= np.sqrt(np.maximum(n_classes - 1, 1)).take(e.parent, axis=0)
         damping = np.sqrt(1 + strength * strength)
         noise_share = 1 / (damping * np.sqrt(damping))
-        gain = constants.RANDOM_CUT_GAIN if has_random_cuts(e) else constants.FOREST_GAIN
+        searched = constants.FOREST_GAIN * (1 if counts.sees_retained else constants.BLIND_GAIN)
+        gain = constants.RANDOM_CUT_GAIN if has_random_cuts(e) else searched
         return cls(counts, splits, noise_share, z2 * noise_share * splits.leverage, grown_out, sampling, gain)
 
     @property
