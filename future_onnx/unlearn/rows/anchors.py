@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from future_onnx.ranks import placements
-from future_onnx.trees.ensemble import Ensemble, Floats, Split
+from future_onnx.trees.ensemble import Ensemble, Floats, Link, Split
 from future_onnx.unlearn.edits.values import NO_BOUND
 
 _CROSSES_PER_ROW = 20  # any more would crowd around a row and pin it in place
@@ -27,7 +27,8 @@ def make_anchors(
     """
     shape = min(n_anchors, max(256, _MAX_CELLS // real.shape[1])), real.shape[1]
     first, second = random.integers(len(real), size=(2, shape[0]))
-    second = _neighbours(e, real, first, random) if of_neighbours else second
+    if of_neighbours and e.link is not Link.PROBABILITY:  # They would make a forest's own leaves look large.
+        second = _neighbours(e, real, first, random)
     crosses, variety = np.where(random.random(shape) < 0.5, real[first], real[second]), np.ones(shape[1])
     for feature, cuts in e.distinct_cuts.items():
         variety[feature] = np.sqrt(len(cuts))
