@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from future_onnx.kernels import in_background
 from future_onnx.trees.ensemble import Floats
 from future_onnx.unlearn import constants
 from future_onnx.unlearn.influence.estimate import Estimate, within_range
@@ -30,6 +31,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
     n_counted = counts.counted(complete, count_trained(counts, sampling))
     n_trained = n_counted or guess_trained(counts, bool(grown_out.any()), sampling)
 
+    await_count = in_background(lambda: counts.remaining(n_trained, at_most=True))
     remaining = counts.remaining(n_trained)
     if n_counted and not complete:
         remaining = with_fractions(counts, remaining, sampling)
@@ -45,7 +47,7 @@ def read_forest(counts: NodeCounts) -> Estimate:
         influence *= spread / max(spread.max(), 1e-300)
     drawn = sampling if bootstrapped or sampling < 1 else None
     recipe = Recipe("forest", trained_rows=round(n_trained), row_sampling=drawn and round(drawn, 2))
-    return Estimate(counts, recipe, complete, n_trained, influence, counts.remaining(n_trained, at_most=True))
+    return Estimate(counts, recipe, complete, n_trained, influence, await_count())
 
 
 def _holdout_scale(paths: Paths, influence: Floats, doubt: float) -> float:
